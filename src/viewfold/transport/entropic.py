@@ -13,6 +13,7 @@ from viewfold.transport.inputs import masses
 
 _DIRECT = 1024  # the shorter side of a plan up to which its linear system is factorised
 _ROUND = 10  # iterations between absorptions
+_SETTLED = 1e-15  # a relative change of the scalings that is only rounding
 _FLOOR = 1e-200  # under the kernel, so that a line without mass divides nothing by zero
 _TINY = 1e-300
 _RIDGE = 1e-12
@@ -127,8 +128,10 @@ def _scale(log_kernel: Array, u: Array, v: Array, n_iterations: int) -> Array:
         transposed, a = kernel.mT, xp.ones_like(f)
         for _ in range(min(left, _ROUND)):
             b = v / (transposed @ a)
-            a = u / (kernel @ b)
+            a, previous = u / (kernel @ b), a
         f, g = f + xp.log(a), g + xp.log(b).mT
+        if (xp is np or a.is_cpu) and (abs(a - previous) <= _SETTLED * a).all():  # looking would stall a GPU
+            break
     return xp.exp(log_kernel + f + g)
 
 
