@@ -12,9 +12,10 @@ import torch
 
 import viewfold as vf
 from viewfold import cli, methods
-from viewfold.nn import dataset, encoders
+from viewfold.nn import dataset
 from viewfold.nn.checkpoint import checkpoints
 from viewfold.nn.distributed import data_parallel
+from viewfold.nn.perceptrons import ViewPerceptrons
 from viewfold.nn.training import FlatAdam, _Run
 
 ONCE = {"max_epochs": 1, "random_state": 0}
@@ -41,7 +42,7 @@ def first_step(model, tables):
         if isinstance(module, torch.nn.Linear):
             counts["multiplied"] += len(inputs[0])
 
-    def perceptrons(module, inputs, forward=encoders._Perceptrons.forward):
+    def perceptrons(module, inputs, forward=ViewPerceptrons.forward):
         counts["multiplied"] += sum(map(len, inputs))
         return forward(module, inputs)
 
@@ -53,7 +54,7 @@ def first_step(model, tables):
 
     with (
         mock.patch.object(FlatAdam, "step", side_effect=StopIteration) as step,
-        mock.patch.object(encoders._Perceptrons, "forward", perceptrons),
+        mock.patch.object(ViewPerceptrons, "forward", perceptrons),
         mock.patch.object(dataset, "HELD_CELLS", 0),
         mock.patch.object(dataset.Dataset, "rows", rows),
         torch.nn.modules.module.register_module_forward_pre_hook(count),

@@ -153,9 +153,10 @@ def _split_forward(forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     return _Gather.apply(forward(_Split.apply(x)), len(x))
 
 
-def _split_views(forward: Callable[[list[Tensor]], list[Tensor]], x: Sequence[Tensor]) -> list[Tensor]:
-    outputs = forward([_Split.apply(part) for part in x])
-    return [_Gather.apply(output, len(part)) for output, part in zip(outputs, x, strict=True)]
+def _split_views(forward: Callable[[list[Tensor]], Any], x: Sequence[Tensor]) -> Tensor | list[Tensor]:
+    shares = forward([_Split.apply(part) for part in x])
+    outputs = [_Gather.apply(share, len(part)) for share, part in zip(shares, x, strict=True)]
+    return torch.stack(outputs) if len(set(map(len, x))) == 1 else outputs
 
 
 # Between these two, gradients are scaled by the number of ranks. The mean over the ranks is then right

@@ -1,42 +1,14 @@
 """An encoder a view, with nothing shared: the network of DHOT and of the methods it is compared with."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from viewfold.nn.dataset import Batch, Rows
-from viewfold.nn.layers import squared_error
+from viewfold.nn.layers import mlp, squared_error
+from viewfold.nn.perceptrons import ViewPerceptrons
 from viewfold.nn.training import Objective
-
-
-class _Perceptrons(nn.Module):
-    """A ReLU network for each list of layer sizes.
-
-    They are one module without children, and keep their weights transposed: with layers this small,
-    a module and a transpose apiece would cost as much as the products.
-    """
-
-    acts_on_each_row = True  # so that data-parallel training splits its rows between ranks
-
-    def __init__(self, sizes: Sequence[Sequence[int]]) -> None:
-        super().__init__()
-        self.depth = len(sizes[0]) - 1
-        for view, layers in enumerate(sizes):
-            for i, layer in enumerate(nn.Linear(*shape) for shape in pairwise(layers)):
-                self.register_parameter(f"bias_{view}_{i}", layer.bias)
-                self.register_parameter(f"weight_{view}_{i}", nn.Parameter(layer.weight.T.contiguous()))
-
-    def forward(self, inputs: Sequence[Tensor] | Tensor) -> list[Tensor]:
-        outputs = []
-        parameters: Iterator[Any] = iter(self._parameters.values())  # parameters() costs as much as a layer
-        for x in inputs:
-            for i in range(self.depth):
-                x = torch.addmm(next(parameters), x.relu_() if i else x, next(parameters))
-            outputs.append(x)
-        return outputs
 
 
 class ViewEncoders(nn.Module):
@@ -71,7 +43,7 @@ class ViewEncoders(nn.Module):
         self.n_features = len(widths) * n_components
         # Normalising one or two numbers would leave at most a sign.
         self.normalize = normalize and n_components > 2
-        self.encoders = _Perceptrons([[width, *hidden_sizes, n_components] for width in widths])
+        self.encoders = ViewPerceptrons(widths, [*hidden_sizes, n_components])
         if n_common is not None:
             maps = torch.empty(len(widths), n_components, n_common).uniform_(-1, 1)
             self.maps = nn.Parameter(maps / n_components**0.5)
@@ -80,9 +52,7 @@ class ViewEncoders(nn.Module):
     def view_codes(self, rows: Sequence[Rows]) -> Tensor | list[Tensor]:
         """Encode each view's rows; stacked if all have equally many, so that what follows is batched."""
         codes = self.encoders([part.values for part in rows])
-        if len({code.shape for code in codes}) == 1:
-            return self._normalized(torch.stack(codes))
-        return [self._normalized(code) for code in codes]
+        return self._normalized(codes) if isinstance(codes, Tensor) else list(map(self._normalized, codes))
 
     def _normalized(self, codes: Tensor) -> Tensor:
         return nn.functional.layer_norm(codes, codes.shape[-1:]) if self.normalize else codes
@@ -111,11 +81,12 @@ class ViewDecoders(nn.Module):
 
     def __init__(self, widths: Sequence[int], hidden_sizes: Sequence[int], n_components: int) -> None:
         super().__init__()
-        self.decoders = _Perceptrons([[n_components, *hidden_sizes[::-1], width] for width in widths])
+        self.decoders = nn.ModuleList(mlp([n_components, *hidden_sizes[::-1], width]) for width in widths)
 
     def forward(self, rows: Sequence[Rows], codes: Tensor | list[Tensor]) -> Tensor:
         """Give each view's mean squared error, summed over the views."""
-        return torch.stack(list(map(squared_error, self.decoders(codes), rows))).sum()
+        parts = zip(self.decoders, codes, rows, strict=True)
+        return torch.stack([squared_error(decoder(code), own) for decoder, code, own in parts]).sum()
 
 
 class CodeObjective(Objective):
