@@ -42,7 +42,7 @@ def panels(count, rows=1, height=3.0):
 def table2(results, out):
     table = {}
     for data in DATA:
-        n = 20 if data == "handwritten" else 3
+        n = 5 if data.startswith("caltech") else 20
         runs = {m: results(joint, data, n, m) for m in COMPARED}
         runs["both regularisers off"] = results(joint, data, n, "DHOT (17)", classifier=UNREGULARISED)
         for name, rows in controls(results, data, n).items():
@@ -71,15 +71,16 @@ def choices(results, out):
         "normalize=False": {"normalize": False},
         'regularizer="manifold"': {"classifier": {"regularizer": "manifold"}},
     }
-    runs = {name: results(joint, "handwritten", 3, "DHOT (17)", **s) for name, s in settings.items()}
+    runs = {name: results(joint, "handwritten", 5, "DHOT (17)", **s) for name, s in settings.items()}
     yield "What the paper leaves open", pd.DataFrame({"validation": column(paired(runs), "validation")})
 
 
 def curves(results, methods, title, path):
     runs = {}
     for data in DATA:
-        found = {m: results(two_stage, data, 3, m) for m in methods}
-        runs[data] = paired(found | controls(results, data, 3))
+        n = 3 if data.startswith("caltech") else 10
+        found = {m: results(two_stage, data, n, m) for m in methods}
+        runs[data] = paired(found | controls(results, data, n))
     runs = {data: found for data, found in runs.items() if any(found[m] for m in methods)}
     if not runs:
         return
@@ -170,7 +171,7 @@ def figure8(results, out):
             if setting and option == "multiview_weight":
                 setting = {"classifier": setting}
             for method, runs in table.items():
-                rows = results(run, "handwritten", 2, method, **setting)
+                rows = results(run, "handwritten", 3, method, **setting)
                 runs[f"{option}={value}"] = [{"test": row[key]} for row in rows]
     columns = {method: column(paired(runs), "test") for method, runs in table.items()}
     yield "Figure 8: sweeps on Handwritten (the weights under joint training)", pd.DataFrame(columns)
