@@ -2,7 +2,7 @@
 
 import sys
 
-from viewfold.cli import main
+from viewfold.cli import start
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(start())

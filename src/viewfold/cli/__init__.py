@@ -1,5 +1,6 @@
 """The ``viewfold`` command. A command's module is imported only when it runs, so that help is quick."""
 
+import gc
 import os
 import sys
 import warnings
@@ -74,3 +75,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains at exit
             return 141
     return 0
+
+
+def start() -> int:
+    """Run `main` as a process of its own.
+
+    The libraries' objects live as long as it does. Searching them for garbage, while they are imported and
+    again at exit, would take a fifth of a short command's time.
+    """
+    gc.set_threshold(30_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
