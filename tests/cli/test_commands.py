@@ -79,6 +79,15 @@ def test_numeric_labels_are_regressed_and_the_command_says_so(study, capsys):
     assert found["prediction"][60:].corr(study["size"]) > 0.9
 
 
+def test_the_predictions_of_several_targets_carry_their_names(study):
+    pd.DataFrame({"up": study["size"], "down": -study["size"]}).to_csv("two.csv")
+    assert (
+        run("fit rna.csv --labels two.csv --target up --target down --max-epochs 1 --no-report -o two") == 0
+    )
+    found = table("two/predictions.csv")
+    assert found["prediction_down"].corr(study["size"]) < -0.9 < 0.9 < found["high_up"].corr(study["size"])
+
+
 @pytest.mark.parametrize(
     ("command", "words"),
     [

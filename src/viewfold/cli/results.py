@@ -27,7 +27,7 @@ def load_model(path: Path, needs: str) -> Any:
     from viewfold.persist import load
 
     model = load(model_file(path))
-    if not hasattr(embedder(model) if needs == "transform" else model, needs):
+    if not hasattr(model, needs):
         makers = {"predict": "fit with --labels, or cluster", "transform": "fit", "interval": "impute"}
         raise InputError(
             f"{path} holds a {type(model).__name__}, which this command cannot use. "
@@ -39,11 +39,6 @@ def load_model(path: Path, needs: str) -> Any:
 def model_file(path: Path) -> Path:
     """The model that a path names: itself, or the one in it if it is a folder."""
     return path / MODEL if path.is_dir() else path
-
-
-def embedder(model: Any) -> Any:
-    """What gives a model's embedding: for a ``JointClassifier``, the method inside it."""
-    return getattr(model, "method_", model)
 
 
 def pieces(X: "Views") -> Iterator["Views"]:
@@ -68,7 +63,7 @@ def embedding(model: Any, X: "Views") -> "pd.DataFrame":
     import numpy as np
     import pandas as pd
 
-    return pd.DataFrame(np.asarray(embedder(model).transform(X))).add_prefix("z")
+    return pd.DataFrame(np.asarray(model.transform(X))).add_prefix("z")
 
 
 def predictions(model: Any, X: "Views", coverage: float = 0.9) -> "pd.DataFrame":
@@ -90,7 +85,7 @@ def predictions(model: Any, X: "Views", coverage: float = 0.9) -> "pd.DataFrame"
         for part in (model.predict(X), *model.predict_interval(X, coverage))
     ]
     width = parts[0].shape[1]
-    endings = [""] if width == 1 else [f"_{at + 1}" for at in range(width)]
+    endings = [""] if width == 1 else [f"_{name}" for name in model.target_names_ or range(1, width + 1)]
     return pd.DataFrame(
         {
             kind + ending: part[:, at]
