@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import wraps
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -27,34 +26,8 @@ from viewfold.errors import InputError, some
 from viewfold.nn.dataset import Batch, Dataset
 from viewfold.nn.randomness import Randomness
 from viewfold.nn.training import Objective, Schedule, train
+from viewfold.rules import COUNT, FLAG, POSITIVE, SEED, Rule, check, optional
 from viewfold.state import Saved
-
-Rule = tuple[Callable[[Any], bool], str]
-"""A test of an option's value, and the words for what passes it."""
-
-COUNT: Rule = (lambda v: isinstance(v, Integral) and int(v) > 0, "a whole number above zero")
-POSITIVE: Rule = (lambda v: isinstance(v, Real) and 0 < float(v) < np.inf, "a number above zero")
-WEIGHT: Rule = (lambda v: isinstance(v, Real) and 0 <= float(v) < np.inf, "a number, zero or more")
-SHARE: Rule = (lambda v: isinstance(v, Real) and 0 <= float(v) < 1, "a number from 0 up to, but not, 1")
-SIZES: Rule = (lambda v: isinstance(v, tuple | list) and all(map(COUNT[0], v)), "a tuple of layer widths")
-FLAG: Rule = (lambda v: isinstance(v, Integral | np.bool_), "True or False")
-SEED: Rule = (
-    lambda v: (
-        isinstance(v, np.random.Generator | np.random.RandomState | None)
-        or (isinstance(v, Integral) and int(v) >= 0)
-    ),
-    "None, a whole number from zero, or a NumPy generator",
-)
-
-
-def one_of(*choices: Any) -> Rule:
-    """Make the rule that an option is one of `choices`."""
-    return (lambda value: value in choices, " or ".join(map(repr, choices)))
-
-
-def optional(rule: Rule, word: str | None = None) -> Rule:
-    """Let a rule pass None, or a `word` such as ``"auto"``, too."""
-    return (lambda value: value == word or rule[0](value), f"{rule[1]}, or {word!r}")
 
 
 def _all_or_nothing(fit: Callable[..., Any]) -> Callable[..., Any]:
@@ -99,8 +72,8 @@ class ViewsEstimator(Saved, BaseEstimator):
     def _check_options(self) -> None:
         rules = {k: v for cls in reversed(type(self).__mro__) for k, v in vars(cls).get("_rules", {}).items()}
         for name, value in self.get_params(deep=False).items():
-            if name in rules and not rules[name][0](value):
-                raise InputError(f"{type(self).__name__}: {name} is {value!r}, but must be {rules[name][1]}.")
+            if name in rules:
+                check(f"{type(self).__name__}: {name}", value, rules[name])
 
     def _learn_views(self, X: Any, y: Any = None, **aligned: Any) -> Views:
         """Check the options, the views and whatever has a value a sample; learn the codecs."""

@@ -11,6 +11,7 @@ import viewfold
 PACKAGE = Path(viewfold.__file__).parent
 LAYERS = [
     ["errors", "lazy", "state"],
+    ["rules"],
     ["data", "transport"],
     ["io"],
     ["nn"],

@@ -78,6 +78,8 @@ NO_EFFECT_ON_TIDY_DATA = {"device", "verbose", "fold", "self_training"}
 
 
 def another_value(option, value):
+    if option == "sinkhorn_iterations":
+        return 1  # ten have converged already
     if isinstance(value, bool):
         return not value
     if isinstance(value, tuple):

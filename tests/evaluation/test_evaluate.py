@@ -71,7 +71,7 @@ def test_a_needed_view_is_told_from_a_redundant_one_and_from_noise(study, refit)
 def test_a_view_is_called_spare_only_if_little_can_be_at_stake(study):
     X, y, _ = study
     assert "Leaving out noise costs little" in repr(quick(X.select(["key", "twin", "noise"]), y, k=15))
-    assert "cannot tell whether" in repr(quick(X[:24], y[:24], k=3))
+    assert "cannot tell whether" in repr(quick(X[:60], y[:60], k=3))
 
 
 def test_a_model_that_only_ranks_a_rare_class_is_not_called_useless():

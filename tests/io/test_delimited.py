@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import viewfold as vf
 from viewfold.errors import InputError, ViewfoldWarning
 from viewfold.io import delimited
-from viewfold.io.writing import write_csv
+from viewfold.io.writing import append_csv
 
 
 @pytest.fixture(scope="module")
@@ -188,7 +188,8 @@ def test_a_gzipped_table_reads_like_the_plain_one(tmp_path):
 
 def test_output_is_never_a_formula_and_reads_back_unchanged(tmp_path):
     ids = ["=1+1", "@a", "-x1", "'=b", "-5", "+", "'plain", "+49 1"]
-    write_csv(tmp_path / "t.csv", pd.DataFrame({"id": ids, "=c": ["-/-", "+"] * 4, "n": -1.5}))
+    (tmp_path / "t.csv").touch()
+    append_csv(tmp_path / "t.csv", pd.DataFrame({"id": ids, "=c": ["-/-", "+"] * 4, "n": -1.5}))
     written = list(csv.reader((tmp_path / "t.csv").read_text().splitlines()))
     assert {cell for row in written for cell in row if cell[0] in "=+-@"} == {"-5", "+", "-1.5"}
     frame = vf.read(tmp_path / "t.csv")["t"]

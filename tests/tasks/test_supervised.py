@@ -12,8 +12,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import viewfold as vf
 from viewfold.data import hide_views, unlink
+from viewfold.data.folds import assign_folds
 from viewfold.errors import DivergenceError, InputError
-from viewfold.tasks.supervised.folds import assign_folds
 from viewfold.tasks.supervised.ridge import ALL, Ridge
 
 
@@ -60,7 +60,7 @@ def test_ridge_without_a_fold_equals_a_refit(n_rows, width, seed):
 @given(st.lists(st.tuples(st.integers(-1, 3), st.integers(0, 15)), min_size=1, max_size=60))
 def test_a_group_is_never_split_and_every_label_is_held_out_once(samples):
     strata, groups = np.array(samples).T
-    folds = assign_folds(strata, groups, np.random.default_rng(0))
+    folds = assign_folds(strata, groups, 10, np.random.default_rng(0))
     assert (pd.Series(folds).groupby(groups).nunique() == 1).all()
     assert (folds[strata >= 0] >= 0).all()
 

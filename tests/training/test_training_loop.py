@@ -33,11 +33,11 @@ class Bowl(Objective):
         return next(self.held_out, None)
 
 
-@pytest.mark.parametrize("options", [{}, {"weight_decay": 0.3}, {"clip": 0.5}, {"anneal": True}])
-def test_the_loop_takes_the_steps_of_pytorchs_adamw(options):
+@pytest.mark.parametrize("options", [{}, {"clip": 0.5}, {"anneal": True}])
+def test_the_loop_takes_the_steps_of_pytorchs_adam(options):
     schedule, ours, theirs = Schedule(5, 0.1, **options), Bowl(factors=(1, 9)), Bowl()
     train(ours, schedule, Randomness(0))
-    optimiser = torch.optim.AdamW(theirs.parameters(), 0.1, weight_decay=schedule.weight_decay)
+    optimiser = torch.optim.Adam(theirs.parameters(), 0.1)
     cosine = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 5 if schedule.anneal else 10**9)
     for _ in range(5):
         for factor in (1, 9):

@@ -1,9 +1,7 @@
 """Completing views with a model's guesses, without touching what was observed."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +9,7 @@ from scipy import sparse
 
 from viewfold.data.codec import Codec
 from viewfold.data.linking import as_text
-from viewfold.data.table import Matrix, Table, dense
+from viewfold.data.table import Matrix, Table
 from viewfold.data.views import Views
 from viewfold.errors import ViewfoldWarning
 
@@ -44,9 +42,7 @@ def fill(
         observed = np.zeros((len(X), guess.width), bool)
         if name in X:
             table = X.tables[name]
-            stored = dense(table.read())
-            values = np.full((len(X), table.width), np.nan, stored.dtype)
-            values[X.samples[name]] = stored
+            values = table.spread(X.samples[name], len(X))
             observed = ~np.isnan(values)
             guess = _merge(replace(table, source=values, rows=None), guess, codecs[name], keep_observed)
         known = ~np.isnan(guess.source)
@@ -60,33 +56,63 @@ def fill(
     return views
 
 
-def stack(pieces: Sequence[Views], X: Views) -> Views:
-    """Join the results of `fill` on consecutive chunks of `X`."""
-    starts = np.cumsum([0, *map(len, pieces)])
-    tables, samples = {}, {}
-    for name in pieces[0].names:
-        parts = [piece.tables[name] for piece in pieces]
-        categories = {
-            position: list(dict.fromkeys(c for part in parts for c in part.categories[position]))
-            for position in parts[0].categories
+class Joiner:
+    """Join the results of `fill` on consecutive chunks of `X` as they come, so that they are held once."""
+
+    def __init__(self, X: Views) -> None:
+        self._like, self._done = X, 0
+        self._views: dict[str, _GrowingView] = {}
+
+    def add(self, piece: Views) -> None:
+        """Take the next chunk."""
+        for name, table in piece.tables.items():
+            if name not in self._views:
+                self._views[name] = _GrowingView(table, len(self._like))
+            self._views[name].add(table, piece.samples[name] + self._done)
+            self._views[name].filled[self._done : self._done + len(piece)] = piece.filled[name]
+        self._done += len(piece)
+
+    def result(self) -> Views:
+        """Give all chunks as one."""
+        tables = {name: view.table() for name, view in self._views.items()}
+        samples = {name: np.concatenate(view.samples) for name, view in self._views.items()}
+        views = Views.assemble(tables, samples, self._like)
+        views.filled = {
+            name: pd.DataFrame(view.filled, views.ids, tables[name].columns, copy=False)
+            for name, view in self._views.items()
         }
-        blocks = [_recoded(part, categories) for part in parts]
-        source = sparse.vstack(blocks, "csr") if parts[0].is_sparse else np.concatenate(blocks)
-        tables[name] = replace(parts[0], source=source, categories=categories, rows=None)
-        samples[name] = np.concatenate([p.samples[name] + s for p, s in zip(pieces, starts, strict=False)])
-    views = Views.assemble(tables, samples, X)
-    views.filled = {name: pd.concat([piece.filled[name] for piece in pieces]) for name in tables}
-    return views
+        return views
 
 
-def _recoded(table: Table, categories: dict[int, list[Any]]) -> Matrix:
-    """Read a table, with its codes as positions in longer lists of categories."""
-    block = table.read()
-    for position, own in table.categories.items():
-        if own != categories[position]:
-            codes = np.array([*map(categories[position].index, own), np.nan])
-            block[:, position] = codes[np.nan_to_num(block[:, position], nan=-1).astype(int)]
-    return block
+class _GrowingView:
+    """Up to `n_samples` rows of the kind of `first`. Pages of memory that no row reaches cost nothing."""
+
+    def __init__(self, first: Table, n_samples: int) -> None:
+        self.first, self.n_rows = first, 0
+        self.categories = {position: list(found) for position, found in first.categories.items()}
+        self.values = np.empty((0 if first.is_sparse else n_samples, first.width), first.source.dtype)
+        self.filled = np.zeros((n_samples, first.width), bool)
+        self.blocks: list[Matrix] = []
+        self.samples: list[np.ndarray] = []
+
+    def add(self, table: Table, samples: np.ndarray) -> None:
+        block = table.read()
+        for position, own in table.categories.items():
+            known = self.categories[position]
+            if own != known[: len(own)]:
+                known += [category for category in own if category not in known]
+                codes = np.array([*map(known.index, own), np.nan])
+                block[:, position] = codes[np.nan_to_num(block[:, position], nan=-1).astype(int)]
+        if table.is_sparse:
+            self.blocks.append(block)
+        else:
+            self.values[self.n_rows : self.n_rows + len(block)] = block
+        self.samples.append(samples)
+        self.n_rows += len(samples)
+
+    def table(self) -> Table:
+        source = sparse.vstack(self.blocks, "csr") if self.blocks else self.values[: self.n_rows]
+        return replace(self.first, source=source, categories=self.categories, rows=None)
 
 
 def _merge(table: Table, guess: Table, codec: Codec, keep_observed: bool) -> Table:

@@ -1,7 +1,7 @@
 """The rules on labels, targets, sample weights and groups."""
 
 import warnings
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,9 @@ import pandas as pd
 from viewfold.data.columns import plain_cell
 from viewfold.data.linking import as_text, folded
 from viewfold.errors import InputError, some
+
+Task = Literal["classify", "regress", "embed"]
+_FEW_CLASSES = 10
 
 
 def _cells(y: Any) -> np.ndarray:
@@ -106,6 +109,21 @@ def encode_classes(
     codes = np.full(len(known), -1)
     codes[known] = places
     return classes, codes
+
+
+def likely_task(y: pd.Series) -> Task:
+    """Whole numbers are classes if they are few, or if they count up from 0 or 1 and each is used often."""
+    values = y.dropna()
+    if y.dtype.kind != "f":
+        return "classify"
+    distinct = np.unique(values)
+    if (distinct % 1).any():
+        return "regress"
+    few = len(distinct) <= max(2, min(_FEW_CLASSES, len(values) / 2))
+    numbered = (
+        distinct[0] in (-1, 0, 1) and (np.diff(distinct) == 1).all() and len(values) >= 2 * len(distinct)
+    )
+    return "classify" if few or numbered else "regress"
 
 
 def numeric_targets(y: Any) -> np.ndarray:

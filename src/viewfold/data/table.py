@@ -95,6 +95,13 @@ class Table:
         block = sparse.csr_array(block) if self.is_sparse else np.asarray(block)
         return block.astype(np.result_type(block.dtype, np.float32), copy=False)
 
+    def spread(self, places: np.ndarray, n_rows: int) -> np.ndarray:
+        """Put the rows at their `places` among `n_rows`, of which the others are NaN."""
+        stored = dense(self.read())
+        values = np.full((n_rows, self.width), np.nan, stored.dtype)
+        values[places] = stored
+        return values
+
     def chunks(self) -> Iterator[slice]:
         """Cut the rows into slices that are cheap to hold."""
         stored = getattr(self.source, "nnz", None)

@@ -1,7 +1,7 @@
 """Several tables about the same kind of thing, and which of their rows are the same sample."""
 
 import html
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from scipy import sparse
 from viewfold.data.aligning import as_indexed, join_values
 from viewfold.data.inputs import holds_views, is_mudata, named_tables, wrap_table
 from viewfold.data.linking import Link, default_link, is_id, link_tables, same_ids
-from viewfold.data.table import Table, dense, filled_rows
+from viewfold.data.table import Table, filled_rows
 from viewfold.errors import InputError, some
 
 
@@ -68,7 +68,7 @@ class Views:
             name: wrap_table(data, f'view "{name}"', id_column) for name, data in named_tables(tables).items()
         }
         for name in [counts] if isinstance(counts, str) else counts:
-            _check_name(name, given)
+            check_names([name], given)
             given[name] = replace(given[name], counts=True)
         filled = {name: filled_rows(table) for name, table in given.items()}
         self.ids, self.has_ids, places = link_tables(given, filled, link or default_link(given), fold)
@@ -123,10 +123,7 @@ class Views:
     @property
     def present(self) -> np.ndarray:
         """Which sample has which view, as booleans of shape (samples, views)."""
-        present = np.zeros((len(self), len(self.tables)), bool)
-        for view, samples in enumerate(self.samples.values()):
-            present[samples, view] = True
-        return present
+        return presence(len(self), self.samples.values())
 
     @property
     def overlaps(self) -> pd.DataFrame:
@@ -144,25 +141,20 @@ class Views:
 
     def table(self, name: str) -> pd.DataFrame | sparse.csr_array:
         """Give a view's stored rows, those of ``ids[samples[name]]``: a frame, or sparse if they were."""
-        _check_name(name, self.tables)
+        check_names([name], self.tables)
         table = self.tables[name]
         return table.read() if table.is_sparse else table.frame(self.ids[self.samples[name]])
 
     def select(self, names: Sequence[str]) -> "Views":
         """Keep some views, and all samples, even those that are left with none."""
-        for name in names:
-            _check_name(name, self.tables)
+        check_names(names, self.tables)
         return Views.assemble({n: self.tables[n] for n in names}, {n: self.samples[n] for n in names}, self)
 
     def __getitem__(self, key: Any) -> Any:
         """``X["rna"]`` is a view as a frame over all samples; ``X[rows]`` selects samples by position."""
         if isinstance(key, str):
-            _check_name(key, self.tables)
-            table = self.tables[key]
-            stored = dense(table.read())
-            values = np.full((len(self), table.width), np.nan, stored.dtype)
-            values[self.samples[key]] = stored
-            return table.frame(self.ids, values)
+            check_names([key], self.tables)
+            return self.tables[key].frame(self.ids, self.tables[key].spread(self.samples[key], len(self)))
         if isinstance(key, list) and key and isinstance(key[0], str):
             return self.select(key)
         if isinstance(key, tuple):
@@ -266,6 +258,16 @@ def as_views(data: Any) -> Views:
     return views
 
 
-def _check_name(name: str, tables: Mapping[str, Table]) -> None:
-    if name not in tables:
-        raise InputError(f'There is no view "{name}". The views are {some(tables, 20)}.')
+def presence(n_samples: int, samples: Collection[np.ndarray]) -> np.ndarray:
+    """Mark the `samples` that each view has, in booleans of shape (samples, views)."""
+    present = np.zeros((n_samples, len(samples)), bool)
+    for view, own in enumerate(samples):
+        present[own, view] = True
+    return present
+
+
+def check_names(names: Iterable[str], known: Collection[str]) -> None:
+    """Refuse the name of a view that is not among the `known`."""
+    for name in names:
+        if name not in known:
+            raise InputError(f'There is no view "{name}". The views are {some(known, 20)}.')

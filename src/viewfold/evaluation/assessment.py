@@ -9,13 +9,13 @@ import pandas as pd
 from sklearn.base import is_regressor
 
 from viewfold.data.codec import Codec
+from viewfold.data.folds import assign_folds, stratify
 from viewfold.data.labels import group_codes
 from viewfold.data.views import Views, as_views
 from viewfold.evaluation import columns, redundancy
 from viewfold.evaluation.baselines import CHANCE, baseline_predictions
 from viewfold.evaluation.metrics import Target, verdict
 from viewfold.evaluation.result import Evaluation
-from viewfold.evaluation.splitters import assign_folds, stratify
 from viewfold.tasks.reduction import Reduced, Reducer
 from viewfold.tasks.threads import torch_threads_only
 
@@ -24,7 +24,7 @@ _MOST_DESCRIBED = 20_000
 
 
 @dataclass
-class HeldOut:
+class Predictions:
     """Predictions for labelled samples, each made without its label.
 
     Attributes
@@ -67,18 +67,19 @@ def explain(model: Any, X: Any, y: Any = None, groups: Any = None) -> Evaluation
         return assess(views, target, groups, None, model)
     scored = model.held_out_.samples
     # The baselines learn from the other labels too, as the model did.
-    others = np.random.default_rng(0).permutation(np.setdiff1d(np.flatnonzero(target.labelled), scored))
+    rng = np.random.default_rng(0)
+    others = rng.permutation(np.setdiff1d(np.flatnonzero(target.labelled), scored))
     samples = np.concatenate([scored, others[:_MOST_DESCRIBED]])
     members = group_codes(groups, len(views))[samples]
     n_units = len(np.unique(members))
     # The model's experts learn from nine tenths of the labels. Where that matters, so do the baselines.
     n_folds = min(10 if n_units < 500 else 5, n_units)
-    folds = assign_folds(stratify(np.c_[target.y][samples, 0]), members, n_folds, 0)
+    folds = assign_folds(stratify(np.c_[target.y][samples, 0]), members, n_folds, rng)
 
     def from_views(names: Sequence[str] | None = None) -> np.ndarray:
         return model.held_out_.predict(names).reshape(len(scored), -1)
 
-    held_out = HeldOut(scored, samples, folds, {MODEL: from_views()}, from_views, refitted=False)
+    held_out = Predictions(scored, samples, folds, {MODEL: from_views()}, from_views, refitted=False)
     return assess(views, target, groups, held_out, model)
 
 
@@ -93,7 +94,7 @@ def target_of(model: Any, y: Any) -> Target | None:
 
 @torch_threads_only()
 def assess(
-    X: Views, target: Target | None, groups: Any, held_out: HeldOut | None, fitted: Any = None
+    X: Views, target: Target | None, groups: Any, held_out: Predictions | None, fitted: Any = None
 ) -> Evaluation:
     """Describe the views, and score held-out predictions; `fitted` may lend its codecs and reducers."""
     rng = np.random.default_rng(0)
@@ -147,7 +148,7 @@ def assess(
 
 
 def _with_scores(
-    result: Evaluation, X: Views, target: Target, groups: np.ndarray, held_out: HeldOut
+    result: Evaluation, X: Views, target: Target, groups: np.ndarray, held_out: Predictions
 ) -> Evaluation:
     predictions = held_out.predictions
     model, *others = predictions
@@ -188,7 +189,7 @@ def _with_scores(
 
 
 def _worth(
-    X: Views, target: Target, groups: np.ndarray, merits: np.ndarray, held_out: HeldOut
+    X: Views, target: Target, groups: np.ndarray, merits: np.ndarray, held_out: Predictions
 ) -> pd.DataFrame:
     """Score each view alone, and the others without it, on the samples for which that is possible."""
 

@@ -13,16 +13,15 @@ from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
 import viewfold
-from viewfold.data.labels import group_codes, tidy_labels
+from viewfold.data.labels import group_codes, likely_task, tidy_labels
 from viewfold.data.views import Views, as_views
 from viewfold.errors import InputError, ViewfoldWarning, some
-from viewfold.evaluation.assessment import MODEL, HeldOut, assess, target_of
+from viewfold.evaluation.assessment import MODEL, Predictions, assess, target_of
 from viewfold.evaluation.baselines import BASELINES, CHANCE
 from viewfold.evaluation.imputation import COVERAGE, hidden_view_errors, imputation_table
 from viewfold.evaluation.metrics import Target
 from viewfold.evaluation.result import Evaluation
 from viewfold.evaluation.splitters import LabeledKFold
-from viewfold.io.labels import likely_task
 
 Split = tuple[np.ndarray, np.ndarray]
 _MOST_SCORED, _MOST_HIDDEN = 100_000, 2_000
@@ -186,7 +185,7 @@ class _Run:
                 covered = ((low <= truth) & (truth <= high))[~np.isnan(truth)]
         return guesses, covered
 
-    def cross_validate(self, estimators: dict[str, Any], target: Target, refit_views: bool) -> HeldOut:
+    def cross_validate(self, estimators: dict[str, Any], target: Target, refit_views: bool) -> Predictions:
         splits = self.splits(target.y, target.labelled, _MOST_SCORED)
         names = tuple(self.X.names)
         alone_and_without = [s for n in names for s in ((n,), tuple(m for m in names if m != n))]
@@ -208,7 +207,7 @@ class _Run:
             )[0]
         rivals = {name: held_out(name, other, names, [names])[0][names] for name, other in others}
         tested = np.concatenate([test for _, test in splits])
-        return HeldOut(
+        return Predictions(
             samples=tested,
             pool=tested,
             folds=np.repeat(np.arange(len(splits)), [len(test) for _, test in splits]),

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
+from viewfold.data.folds import assign_folds
 from viewfold.evaluation.linear import ridge
-from viewfold.evaluation.splitters import assign_folds
 from viewfold.tasks.reduction import Reduced
 
 FEWEST_LINKS = 20
@@ -38,7 +38,7 @@ def cross_predict(
         n_folds = min(_FOLDS, len(np.unique(groups[linked])))
         if len(linked) < FEWEST_LINKS or n_folds < 2:
             continue
-        folds = assign_folds(np.zeros(len(linked), int), groups[linked], n_folds, 0)
+        folds = assign_folds(np.zeros(len(linked), int), groups[linked], n_folds, np.random.default_rng(0))
         # With many links the penalty hardly matters, and trying several is most of the cost.
         penalties = (10.0, 1.0, 0.1, 0.01) if len(linked) < 1000 else (0.3,)
         y = data.rows[b][in_b, :_RANK]

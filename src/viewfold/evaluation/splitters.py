@@ -5,15 +5,13 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
+from viewfold.data.folds import assign_folds, stratify
 from viewfold.data.labels import group_codes, is_labelled, tidy_labels
 from viewfold.data.views import Views
 from viewfold.errors import InputError
-
-_MOST_STRATA = 200
 
 
 class LabeledKFold(BaseCrossValidator):
@@ -54,7 +52,11 @@ class LabeledKFold(BaseCrossValidator):
         strata = (
             np.zeros(X.shape[0] if hasattr(X, "shape") else len(X), int) if y is None else self._strata(y)
         )
-        folds = assign_folds(strata, group_codes(groups, len(strata)), self.n_splits, self.random_state)
+        members = group_codes(groups, len(strata))
+        if (n_units := len(np.unique(members[strata >= 0]))) < self.n_splits:
+            what = "labelled samples" if n_units == (strata >= 0).sum() else "groups with labels"
+            raise InputError(f"{n_units} {what} cannot fill {self.n_splits} folds. Ask for fewer folds.")
+        folds = assign_folds(strata, members, self.n_splits, check_random_state(self.random_state))
         for fold in range(self.n_splits):
             yield np.flatnonzero(folds != fold), np.flatnonzero((folds == fold) & (strata >= 0))
 
@@ -67,34 +69,3 @@ class LabeledKFold(BaseCrossValidator):
         strata = np.full(len(known), -1)
         strata[known] = stratify(labels)
         return strata
-
-
-def stratify(labels: np.ndarray) -> np.ndarray:
-    """Number the classes, or the tenths of a continuous target."""
-    codes, found = pd.factorize(labels, sort=True, use_na_sentinel=False)
-    fractional = labels.dtype.kind == "f" and (labels != np.round(labels)).any()
-    return codes * 10 // len(found) if fractional or len(found) > _MOST_STRATA else codes
-
-
-def assign_folds(strata: np.ndarray, groups: np.ndarray, n_folds: int, random_state: Any) -> np.ndarray:
-    """Give each sample its group's fold, or -1 if no sample of the group has a stratum (0 or more)."""
-    known = np.flatnonzero(strata >= 0)
-    used, members = np.unique(groups[known], return_inverse=True)
-    if len(used) < n_folds:
-        what = "labelled samples" if len(used) == len(known) else "groups with labels"
-        raise InputError(f"{len(used)} {what} cannot fill {n_folds} folds. Ask for fewer folds.")
-    shuffle = check_random_state(random_state).permutation(len(used))
-    folds = np.full(groups.max() + 1, -1)
-    if len(used) == len(known):
-        folds[groups[known[np.lexsort((shuffle, strata[known]))]]] = np.arange(len(known)) % n_folds
-        return folds[groups]
-    counts = np.zeros((len(used), strata.max() + 1))
-    np.add.at(counts, (members, strata[known]), 1)
-    shares = counts / counts.sum(axis=0).clip(1)
-    filled = np.zeros((n_folds, shares.shape[1]))
-    # Largest first, each group joins the fold that has least of its classes; of those, the smallest.
-    for group in np.lexsort((shuffle, -counts.sum(axis=1))):
-        fold = np.lexsort((filled.sum(axis=1), filled @ shares[group]))[0]
-        filled[fold] += shares[group]
-        folds[used[group]] = fold
-    return folds[groups]

@@ -30,7 +30,7 @@ def spelling(cell: Any) -> str:
     return repr(float(cell)).removesuffix(".0") if isinstance(cell, float) else unescape(str(cell))
 
 
-def as_text(cells: pd.Series, options: ReadOptions) -> pd.Series:
+def text_cells(cells: pd.Series, options: ReadOptions) -> pd.Series:
     """Cells as text, with NaN for those that are missing."""
     text = pd.Series([spelling(cell) for cell in cells], dtype=object)
     return text.mask(cells.isna().to_numpy() | text.isin(missing_spellings(options)))
@@ -72,7 +72,7 @@ def type_column(source: Source, name: str, cells: pd.Series, kind: str | None = 
         numbers, bad = parse_numbers(cells, source.options)
         if not bad.any():
             return pd.Series(numbers)
-    text = as_text(cells, source.options)
+    text = text_cells(cells, source.options)
     if kind == "numeric" or (kind is None and _meant_as_numbers(text.mask(np.isnan(numbers) & ~bad), bad)):
         raise _not_a_number(source, name, text, bad)
     if all(cell.lower() in _TRUTH for cell in text.dropna().unique()):

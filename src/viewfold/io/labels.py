@@ -4,21 +4,18 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from viewfold.data.labels import Task, likely_task
 from viewfold.data.linking import Link
 from viewfold.data.table import dense
 from viewfold.data.views import Views
 from viewfold.errors import InputError, some
-from viewfold.io.columns import as_text, parse_numbers, spelling, type_column
+from viewfold.io.columns import parse_numbers, spelling, text_cells, type_column
 from viewfold.io.source import Source
 from viewfold.io.writing import id_text
-
-Task = Literal["classify", "regress", "embed"]
-_FEW_CLASSES = 10
 
 
 @dataclass(frozen=True)
@@ -93,7 +90,7 @@ class Facts:
         """The groups in the order of ``X.ids``."""
         for name, columns in self._groups.items():
             spelt = [
-                replace(column, cells=as_text(column.cells, column.source.options)) for column in columns
+                replace(column, cells=text_cells(column.cells, column.source.options)) for column in columns
             ]
             return _gather(X, spelt, link, fold).rename(name)
         return None
@@ -144,7 +141,7 @@ def _find(name: str, tables: Mapping[str, Source] | Mapping[None, Source], optio
 def _typed(name: str, column: _Column, task: Task | None, unlabeled: str | None) -> _Column:
     """Make labels numbers if they all are, and not codes such as 007; otherwise text."""
     options = column.source.options
-    text = as_text(column.cells, options)
+    text = text_cells(column.cells, options)
     numbers, bad = parse_numbers(column.cells, options)
     if unlabeled is not None:
         absent = (text == unlabeled).to_numpy() | (
@@ -157,21 +154,6 @@ def _typed(name: str, column: _Column, task: Task | None, unlabeled: str | None)
     if task != "regress" and (coded or bad.any() or (task and np.nansum(numbers % 1))):
         return replace(column, cells=text)
     return replace(column, cells=pd.Series(numbers))
-
-
-def likely_task(y: pd.Series) -> Task:
-    """Whole numbers are classes if they are few, or if they count up from 0 or 1 and each is used often."""
-    values = y.dropna()
-    if y.dtype.kind != "f":
-        return "classify"
-    distinct = np.unique(values)
-    if (distinct % 1).any():
-        return "regress"
-    few = len(distinct) <= max(2, min(_FEW_CLASSES, len(values) / 2))
-    numbered = (
-        distinct[0] in (-1, 0, 1) and (np.diff(distinct) == 1).all() and len(values) >= 2 * len(distinct)
-    )
-    return "classify" if few or numbered else "regress"
 
 
 def _gather(X: Views, columns: list[_Column], link: Link | None, fold: bool | None) -> pd.Series:

@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from viewfold.data.codec import Codec
+from viewfold.data.labels import Task
 from viewfold.data.linking import Link
 from viewfold.data.table import Table, as_table
 from viewfold.data.views import Views
 from viewfold.errors import InputError, some
 from viewfold.io.columns import typed_frame
 from viewfold.io.formats import is_file, read_sources, split_location, stem
-from viewfold.io.labels import Facts, Task
+from viewfold.io.labels import Facts
 from viewfold.io.options import ReadOptions, options_for
 from viewfold.io.orientation import orient, transpose
 from viewfold.io.source import Source, notice

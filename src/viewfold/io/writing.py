@@ -1,6 +1,5 @@
 """CSV output that a spreadsheet shows as text and that viewfold reads back unchanged."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,21 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from viewfold.io.atomic import atomic_path
 from viewfold.io.cells import escape
 
 
-def write_csv(path: str | os.PathLike[str], table: pd.DataFrame) -> None:
-    """Write a frame atomically and without its index.
+def append_csv(path: Path, table: pd.DataFrame) -> None:
+    """Add a frame's rows, without its index, to a staged file; with the header if that is still empty.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which reading removes.
     """
-    with atomic_path(path) as temporary:
-        append_csv(temporary, table)
-
-
-def append_csv(path: Path, table: pd.DataFrame) -> None:
-    """Add rows as :func:`write_csv` writes them to a staged file, with the header if it is still empty."""
     safe = table.copy(deep=False)
     for column, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":

@@ -8,17 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from viewfold.base import (
-    COUNT,
-    SHARE,
-    SIZES,
-    Embeds,
-    NetworkEstimator,
-    Rule,
-    ViewsEstimator,
-    one_of,
-    optional,
-)
+from viewfold.base import Embeds, NetworkEstimator, ViewsEstimator
 from viewfold.data.views import Views
 from viewfold.methods.rebuilding import rebuilt, split_views
 from viewfold.nn.autoencoder import RobustAutoencoder
@@ -28,6 +18,7 @@ from viewfold.nn.layers import mlp
 from viewfold.nn.randomness import Randomness
 from viewfold.nn.rebuilding import DropoutReconstruction, ViewReconstruction
 from viewfold.nn.training import Objective, Schedule, train
+from viewfold.rules import COUNT, SHARE, SIZES, Rule, one_of, optional
 
 
 class DropoutAutoencoder(NetworkEstimator):

@@ -6,13 +6,13 @@ from typing import ClassVar
 import numpy as np
 from torch import Tensor
 
-from viewfold.base import WEIGHT, Rule
 from viewfold.methods.encoded import LinkedMethod, LinkedObjective
 from viewfold.nn.correlation import generalized_cca, least_squares_cca
 from viewfold.nn.dataset import Batch, Dataset
 from viewfold.nn.encoders import by_sample
 from viewfold.nn.randomness import Randomness
 from viewfold.nn.training import Objective
+from viewfold.rules import WEIGHT, Rule
 
 
 class _CCA(LinkedMethod):

@@ -5,12 +5,12 @@ from typing import ClassVar
 import numpy as np
 from torch import Tensor
 
-from viewfold.base import COUNT, WEIGHT, Rule
 from viewfold.methods.encoded import LinkedMethod, LinkedObjective
 from viewfold.nn.dataset import Batch, Dataset
 from viewfold.nn.geometry import comic_consistency
 from viewfold.nn.randomness import Randomness
 from viewfold.nn.training import Objective
+from viewfold.rules import COUNT, WEIGHT, Rule
 
 
 class COMIC(LinkedMethod):

@@ -8,14 +8,14 @@ import torch
 from scipy.cluster.hierarchy import cut_tree, linkage
 from torch import Tensor, nn
 
-from viewfold.base import COUNT, POSITIVE, WEIGHT, Rule, one_of, optional
 from viewfold.errors import InputError
 from viewfold.methods.encoded import EncoderMethod
 from viewfold.nn.correlation import orthogonality_penalty
 from viewfold.nn.dataset import Dataset, Rows
 from viewfold.nn.encoders import CodeObjective
 from viewfold.nn.randomness import Randomness
-from viewfold.transport import HierarchicalTransport, hierarchical_transport
+from viewfold.rules import COUNT, POSITIVE, WEIGHT, Rule, one_of, optional
+from viewfold.transport.hierarchical import WEIGHTS, HierarchicalTransport, hierarchical_transport
 
 # Training makes do with a noisy, unconverged plan; the one that is reported should be neither.
 _FINAL_PROJECTIONS = 200
@@ -88,7 +88,7 @@ class DHOT(EncoderMethod):
 
     _rules: ClassVar[dict[str, Rule]] = {
         "structure": one_of("reference", "pairwise"),
-        "weights": one_of("differentiable", "alternating", "uniform"),
+        "weights": WEIGHTS,
         "distance": one_of("sliced", "max-sliced"),
         "n_clusters": optional(COUNT),
         "n_projections": COUNT,

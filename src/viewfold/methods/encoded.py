@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from viewfold.base import COUNT, SIZES, NetworkEstimator, Rule, one_of
+from viewfold.base import NetworkEstimator
 from viewfold.data.views import Views, as_views
 from viewfold.errors import InputError, some
 from viewfold.nn.dataset import Batch, Dataset
 from viewfold.nn.encoders import CodeObjective, ViewDecoders, ViewEncoders, by_sample
+from viewfold.rules import COUNT, SIZES, Rule, one_of
 
 
 class EncoderMethod(NetworkEstimator):

@@ -10,7 +10,7 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from viewfold.base import COUNT, NetworkEstimator, Rule, one_of, optional
+from viewfold.base import NetworkEstimator
 from viewfold.data.linking import is_id
 from viewfold.data.table import chunks
 from viewfold.data.views import Views
@@ -24,6 +24,7 @@ from viewfold.nn.fronts import Compressor, Dequantiser
 from viewfold.nn.randomness import Randomness
 from viewfold.nn.rebuilding import ViewReconstruction
 from viewfold.nn.training import Objective, Schedule, train
+from viewfold.rules import COUNT, Rule, check, one_of, optional
 
 _AUTO_STEPS = 1000
 _CODE_SIZE = 16
@@ -184,7 +185,7 @@ class FlowRMAE(NetworkEstimator):
     def sample(self, n_samples: int = 1, *, random_state: Any = None) -> Views:
         """Draw new samples with every view."""
         check_is_fitted(self, "network_")
-        _check_count("n_samples", n_samples)
+        check("n_samples", n_samples, COUNT)
         generator = self._generator(random_state)
         return self._as_views(
             [self.network_.draw(r.stop - r.start, generator) for r in self._chunks(n_samples)]
@@ -193,7 +194,7 @@ class FlowRMAE(NetworkEstimator):
     def sample_missing(self, X: Any, n_draws: int = 1, *, random_state: Any = None) -> list[Views]:
         """Give `n_draws` copies of `X`, each with its absent views and empty cells drawn given the rest."""
         views, generator = self._known_views(X), self._generator(random_state)
-        _check_count("n_draws", n_draws)
+        check("n_draws", n_draws, COUNT)
 
         def draw(batch: Batch) -> Tensor:
             return self.network_.decode(self.network_.draw_missing(batch, generator))
@@ -240,8 +241,3 @@ class FlowRMAE(NetworkEstimator):
             return torch.stack(columns, dim=1)
 
         return pd.DataFrame(self._apply(views, ratios).astype(float), views.ids, names)
-
-
-def _check_count(name: str, value: Any) -> None:
-    if not COUNT[0](value):
-        raise InputError(f"{name} is {value!r}, but must be {COUNT[1]}.")

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-from viewfold.base import WEIGHT, Classifies, Embeds, NetworkEstimator, Rule, ViewsEstimator, one_of, optional
+from viewfold.base import Classifies, Embeds, NetworkEstimator, ViewsEstimator
 from viewfold.data.labels import encode_classes
 from viewfold.data.views import Views, as_views
 from viewfold.methods.dhot import DHOT
@@ -18,6 +18,7 @@ from viewfold.nn.dataset import Batch, Dataset
 from viewfold.nn.encoders import CodeObjective, ViewDecoders
 from viewfold.nn.geometry import manifold_penalty
 from viewfold.nn.training import Objective
+from viewfold.rules import WEIGHT, Rule, one_of, optional
 
 _DECODER_SIZES = (128,)
 

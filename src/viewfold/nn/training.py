@@ -55,8 +55,6 @@ class Schedule:
         Stop after this many epochs without a better validation loss, and keep the best weights.
     anneal
         Lower the learning rate along a cosine, to nearly zero at the last epoch.
-    weight_decay
-        Decoupled, as in AdamW.
     clip
         The largest norm that a gradient may have.
     """
@@ -65,7 +63,6 @@ class Schedule:
     learning_rate: float
     patience: int = 10
     anneal: bool = False
-    weight_decay: float = 0.0
     clip: float | None = None
     verbose: bool = False
 
@@ -105,7 +102,7 @@ class FlatAdam:
         adam(
             [self.weights], [gradient], [self.mean], [self.square], [], [self.steps],
             fused=True, amsgrad=False, beta1=0.9, beta2=0.999, lr=learning_rate, eps=1e-8, maximize=False,
-            weight_decay=self.schedule.weight_decay, decoupled_weight_decay=True,
+            weight_decay=0.0,
         )  # fmt: skip
 
 

@@ -109,13 +109,13 @@ def plot_embedding(
 
 
 def network_of(model: Any) -> Any:
-    """Give the part that embeds and was trained: a `JointClassifier` keeps it in ``method_``."""
+    """Give the part that was trained: a `JointClassifier` keeps it in ``method_``."""
     return getattr(model, "method_", model)
 
 
 def _maps(model: Any, views: Views, ax: Axes) -> np.ndarray:
     """Lay each connected group of views out in its own unit square."""
-    codes, points = np.asarray(network_of(model).transform(views), float), np.full((len(views), 2), 0.5)
+    codes, points = np.asarray(model.transform(views), float), np.full((len(views), 2), 0.5)
     groups = [[name for name in group if name in views] for group in model.connected_]
     for place, group in enumerate(filter(None, groups)):
         inside = views.select(group).present.any(axis=1)

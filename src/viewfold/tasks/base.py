@@ -1,28 +1,21 @@
 """What the default estimators share: a bounded sample, reduced views, and the network on them."""
 
 from collections.abc import Callable
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
-from viewfold.base import COUNT, POSITIVE, SHARE, WEIGHT, Embeds, HoldsNetwork, Rule, ViewsEstimator
+from viewfold.base import Embeds, HoldsNetwork, ViewsEstimator
 from viewfold.data.table import chunks
 from viewfold.data.views import Views
-from viewfold.errors import InputError
 from viewfold.nn.autoencoder import RobustAutoencoder
 from viewfold.nn.randomness import Randomness
 from viewfold.nn.training import Schedule, train
+from viewfold.rules import COUNT, POSITIVE, SHARE, WEIGHT, Rule
 from viewfold.tasks.network import EmbeddingObjective, as_dataset, build_network
 from viewfold.tasks.reduction import Reduced, Reducer
 from viewfold.tasks.threads import torch_threads_only
-
-
-def check_coverage(coverage: Any) -> None:
-    """Refuse a coverage that no interval can have."""
-    if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
-        raise InputError(f"coverage is {coverage!r}, but must be a number between 0 and 1, such as 0.9.")
 
 
 class TaskEstimator(Embeds, HoldsNetwork, ViewsEstimator):

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
-from viewfold.base import Classifies, Rule, one_of
+from viewfold.base import Classifies
 from viewfold.data.labels import encode_classes, sample_weights
 from viewfold.tasks.supervised.base import SupervisedEstimator, Training
 from viewfold.tasks.supervised.blend import Blend, cross_entropy
@@ -51,8 +51,6 @@ class MultiViewClassifier(Classifies, SupervisedEstimator):
     classes_
         The classes, in the order of the columns of `predict_proba`.
     """
-
-    _rules: ClassVar[dict[str, Rule]] = {"fold": one_of(None, True, False)}
 
     def __init__(
         self,

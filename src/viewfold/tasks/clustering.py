@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from viewfold.base import COUNT, Rule, optional
 from viewfold.errors import InputError, ViewfoldWarning
 from viewfold.nn.randomness import Randomness
+from viewfold.rules import COUNT, Rule, optional
 from viewfold.tasks.base import TaskEstimator
 from viewfold.tasks.reduction import Reduced
 from viewfold.tasks.threads import torch_threads_only

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 
 from viewfold.data.codec import Codec
-from viewfold.data.filling import fill, fillable, stack
+from viewfold.data.filling import Joiner, fill, fillable
 from viewfold.data.hiding import drop_views
 from viewfold.data.table import Table, chunks, dense
 from viewfold.data.views import Views
 from viewfold.nn.randomness import Randomness
-from viewfold.tasks.base import TaskEstimator, check_coverage
+from viewfold.rules import COVERAGE, check
+from viewfold.tasks.base import TaskEstimator
 from viewfold.tasks.reduction import Reduced
 from viewfold.tasks.threads import torch_threads_only
 from viewfold.tasks.unsupervised.calibration import blend_weights, error_quantiles, quantile_at
@@ -190,12 +191,13 @@ class MultiViewImputer(TaskEstimator, auto_wrap_output_keys=None):
     @torch_threads_only()
     def _complete(self, views: Views, levels: Sequence[float]) -> list[Views]:
         """Fill views a chunk at a time, with the best guesses or, given `levels`, with each quantile."""
-        linked, pieces = fillable(views, self.connected_), []
+        linked, joiners = fillable(views, self.connected_), [Joiner(views) for _ in range(len(levels) or 1)]
         for rows in chunks(len(views), max(256, sum(codec.width for codec in self.codecs_.values()))):
             part = views[rows]
             guesses = self._guess(part, {name: mask[rows] for name, mask in linked.items()}, levels)
-            pieces.append([fill(part, self.codecs_, guess) for guess in guesses[bool(levels) :]])
-        return [stack(parts, views) for parts in zip(*pieces, strict=True)]
+            for joiner, guess in zip(joiners, guesses[bool(levels) :], strict=True):
+                joiner.add(fill(part, self.codecs_, guess))
+        return [joiner.result() for joiner in joiners]
 
     def transform(self, X: Any) -> Views:  # type: ignore[override]
         """Complete the views of samples that have any subset of them.
@@ -210,7 +212,7 @@ class MultiViewImputer(TaskEstimator, auto_wrap_output_keys=None):
 
         Both ends of an observed cell are its value. A category has no interval, and stays empty.
         """
-        check_coverage(coverage)
+        check("coverage", coverage, COVERAGE)
         low, high = self._complete(self._known_views(X), ((1 - coverage) / 2, (1 + coverage) / 2))
         return low, high
 

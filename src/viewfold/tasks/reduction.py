@@ -9,7 +9,7 @@ from torch.nn.functional import embedding_bag
 
 from viewfold.data.codec import Codec
 from viewfold.data.table import Matrix, Table, dense
-from viewfold.data.views import Views, locate
+from viewfold.data.views import Views, locate, presence
 from viewfold.state import Saved
 
 FITTED_CELLS = 2**24
@@ -78,8 +78,7 @@ class Reducer(Saved):
         total = float((x * x).sum() / n_rows - self.mean @ self.mean)
         variances, axes = _principal_axes(x, self.mean, min(rank, codec.width, max(1, n_rows - 1)), rng)
         kept = max(1, np.count_nonzero(variances > 1e-7 * total)) if total > 1e-12 else 1
-        # An eigenvector's sign is arbitrary; fixing it keeps the model the same when a column is rescaled.
-        axes = axes[:, :kept] * np.where(np.cos(np.arange(len(axes))) @ axes[:, :kept] < 0, -1, 1)
+        axes = with_fixed_signs(axes[:, :kept])
         self.components = axes / np.sqrt(total) if total > 1e-12 else axes * 0
         self.variances = variances[:kept] / total if total > 1e-12 else np.zeros(1)
 
@@ -108,6 +107,11 @@ class Reducer(Saved):
         for rows in table.chunks():
             scores[rows] = _times(self.prepare(codec, table, rows), axes)
         return np.subtract(scores, self.mean @ axes, out=scores)
+
+
+def with_fixed_signs(axes: np.ndarray) -> np.ndarray:
+    """Settle the arbitrary signs of eigenvectors, which rounding or a rescaled column could flip."""
+    return axes * np.where(np.cos(np.arange(len(axes))) @ axes < 0, -1, 1)
 
 
 def _times(x: Matrix, factor: np.ndarray) -> np.ndarray:
@@ -169,10 +173,7 @@ class Reduced:
     @property
     def present(self) -> np.ndarray:
         """Which sample has which view."""
-        present = np.zeros((self.n_samples, len(self.rows)), bool)
-        for view, samples in enumerate(self.samples):
-            present[samples, view] = True
-        return present
+        return presence(self.n_samples, self.samples)
 
     def take(self, chosen: np.ndarray) -> "Reduced":
         """Select samples by position."""

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from viewfold.data.labels import numeric_targets, sample_weights
 from viewfold.errors import InputError
-from viewfold.tasks.base import check_coverage
+from viewfold.rules import COVERAGE, check
 from viewfold.tasks.supervised.base import SupervisedEstimator, Training
 from viewfold.tasks.supervised.blend import Blend, Trial, squared_error
 from viewfold.tasks.supervised.experts import Expert, number_experts
@@ -116,7 +116,7 @@ class MultiViewRegressor(RegressorMixin, SupervisedEstimator):
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """Give the low and high ends of intervals that should hold the share `coverage` of true values."""
-        check_coverage(coverage)
+        check("coverage", coverage, COVERAGE)
 
         def ends(evidence: np.ndarray, present: np.ndarray) -> np.ndarray:
             middle = _blended(self.blends_, evidence, present)

@@ -1,15 +1,16 @@
 """Entropic transport between clouds, with the sliced distance between them as its cost."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import torch
 from torch import Tensor
 
+from viewfold.rules import check, one_of
 from viewfold.transport.entropic import sinkhorn
-from viewfold.transport.inputs import check_choice
 from viewfold.transport.pairwise import Clouds, Reduction, pairwise_sliced_wasserstein
 
 Weights = Literal["differentiable", "alternating", "uniform"]
+WEIGHTS = one_of(*get_args(Weights))
 
 
 class HierarchicalTransport(NamedTuple):
@@ -64,7 +65,7 @@ def hierarchical_transport(
         "differentiable" passes the gradient through the plan as well, "alternating" holds the plan
         fixed, and "uniform" weighs all pairs alike.
     """
-    check_choice("weights", weights, ("differentiable", "alternating", "uniform"))
+    check("weights", weights, WEIGHTS)
     distances = pairwise_sliced_wasserstein(
         clouds, references, n_projections, reduction=reduction, directions=directions, generator=generator
     )

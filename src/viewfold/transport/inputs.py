@@ -8,12 +8,6 @@ from torch import Tensor
 from viewfold.errors import InputError
 
 
-def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
-    """Refuse an option that is not among its ``choices``."""
-    if value not in choices:
-        raise InputError(f"{name} is {value!r}. Choose one of {', '.join(map(repr, choices))}.")
-
-
 def check_clouds(clouds: Sequence[Tensor]) -> None:
     """Refuse clouds that are not non-empty floating-point matrices of one width."""
     for i, cloud in enumerate(clouds):

@@ -1,19 +1,21 @@
 """Sliced Wasserstein distances between many clouds, each projected and sorted once."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from viewfold.errors import InputError
+from viewfold.rules import check, one_of
 from viewfold.transport.arrays import as_tensor, library, wide_array
-from viewfold.transport.inputs import check_choice, check_clouds, unit_directions
+from viewfold.transport.inputs import check_clouds, unit_directions
 from viewfold.transport.sorting import quantile_grid, sort_clouds
 
 Clouds = Sequence[Tensor] | Tensor
 Reduction = Literal["mean", "max"]
+_REDUCTION = one_of(*get_args(Reduction))
 
 # Quantiles held at a time. Clouds of many different sizes share a grid as long as all of them together.
 _BLOCK = 2**20
@@ -46,7 +48,7 @@ def pairwise_sliced_wasserstein(
     Tensor
         (S, K), differentiable in the clouds and the directions.
     """
-    check_choice("reduction", reduction, ("mean", "max"))
+    check("reduction", reduction, _REDUCTION)
     sides = [_points(side) for side in ([clouds] if others is None else [clouds, others])]
     check_clouds([points for points, _ in sides])
     points = sides[0][0] if others is None else torch.cat([points for points, _ in sides])

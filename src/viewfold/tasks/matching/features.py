@@ -4,13 +4,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy import linalg
 
 from viewfold.data.codec import Codec
 from viewfold.data.table import Matrix, Table, chunks
 from viewfold.state import Saved
 from viewfold.tasks.graph import neighbour_graph, unit_rows
-from viewfold.tasks.kernels import FourierFeatures
 from viewfold.tasks.reduction import Reducer
 
 RANK = 64
@@ -35,6 +35,18 @@ class ProfileReducer(Reducer):
         return unit_rows(x - x.mean(1, keepdims=True))
 
 
+class FourierFeatures(Saved):
+    """Random features whose inner products approach ``exp(-|x - y|^2 / 2)``."""
+
+    def __init__(self, width: int, n_features: int, rng: np.random.Generator) -> None:
+        self.frequencies = rng.standard_normal((width, n_features // 2)).astype(np.float32)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """Map rows to features, in the precision of `x`."""
+        angles = torch.from_numpy(x @ self.frequencies)
+        return (torch.cat([angles.cos(), angles.sin()], dim=1) / angles.shape[1] ** 0.5).numpy()
+
+
 class KernelMap(Saved):
     """The leading directions of a Gaussian kernel's features, with variances that add up to 1.
 
@@ -43,7 +55,7 @@ class KernelMap(Saved):
     """
 
     def __init__(self, points: np.ndarray, rank: int, steps: int, rng: np.random.Generator) -> None:
-        self.fourier = FourierFeatures(points.shape[1], min(512, 64 + 2 * len(points)), 1.0, rng)
+        self.fourier = FourierFeatures(points.shape[1], min(512, 64 + 2 * len(points)), rng)
         self.linear = bool(steps)
         lifted = self._lifted(points)
         self.mean = lifted.mean(0)

@@ -1,7 +1,7 @@
 """The estimator that says which row of one view belongs to which row of another."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from viewfold.base import COUNT, FLAG, Rule, ViewsEstimator, optional
+from viewfold.base import ViewsEstimator
 from viewfold.data.labels import encode_classes, is_labelled
-from viewfold.data.views import Views
+from viewfold.data.views import Views, check_names
 from viewfold.errors import InputError, ViewfoldWarning, some
 from viewfold.nn.randomness import Randomness
+from viewfold.rules import COUNT, FLAG, Rule, check, optional
 from viewfold.tasks.matching import results
 from viewfold.tasks.matching.direction import Direction
 from viewfold.tasks.matching.features import RowFeatures
@@ -85,7 +86,7 @@ class Matcher(ViewsEstimator):
             raise InputError(f"Matching needs at least two views, but there is only {some(views.names)}.")
         wanted = [(a, b) for a, b in self.between or combinations(views.names, 2)]
         for a, b in wanted:
-            _check_names(a, b, self.codecs_)
+            _check_pair(a, b, self.codecs_)
         rng = Randomness(self.random_state).numpy
         self._views, self._codes = views, self._label_codes(views, y)
         self._features = {name: RowFeatures(self.codecs_[name], t, rng) for name, t in views.tables.items()}
@@ -157,7 +158,8 @@ class Matcher(ViewsEstimator):
             probability that the row of `a` has ``no_partner`` at all. Empty, with a warning, where
             the matching is not identified.
         """
-        _check_arguments(top=(top, COUNT), overlap=(overlap, optional(_OVERLAP)))
+        check("top", top, COUNT)
+        check("overlap", overlap, optional(_OVERLAP))
         if one_to_one and top != 1:
             raise InputError("A one-to-one matching has one candidate a row. Leave out top, or one_to_one.")
         views, codes = self._data(a, b, X, y)
@@ -178,7 +180,8 @@ class Matcher(ViewsEstimator):
         `overlap` is the chance, before looking, that a row's partner is there at all. The other
         arguments and the result are those of `pairs`.
         """
-        _check_arguments(top=(top, COUNT), overlap=(overlap, _OVERLAP))
+        check("top", top, COUNT)
+        check("overlap", overlap, _OVERLAP)
         views, _ = self._data(a, b, X, None, needed=[b])
         new = self._known_views(rows if isinstance(rows, Views) else {a: rows})
         new.select([a])
@@ -199,7 +202,7 @@ class Matcher(ViewsEstimator):
         min_probability: float,
         overlap: float | None,
     ) -> results.Pairs:
-        _check_arguments(min_probability=(min_probability, _PROBABILITY))
+        check("min_probability", min_probability, _PROBABILITY)
         rows = unlinked_rows(views, a, b)
         direction = self._identified(a, b)
         if not (direction and len(rows[0]) and len(rows[1])):
@@ -233,7 +236,7 @@ class Matcher(ViewsEstimator):
             return self._ties[a, b]
         if (b, a) in self._ties:
             return self._ties[b, a].swapped()
-        _check_names(a, b, self.codecs_)
+        _check_pair(a, b, self.codecs_)
         raise InputError(
             f'This Matcher was not fitted on "{a}" and "{b}". Add them to between= and fit again.'
         )
@@ -247,15 +250,7 @@ class Matcher(ViewsEstimator):
         return None
 
 
-def _check_names(a: str, b: str, names: Any) -> None:
-    for name in (a, b):
-        if name not in names:
-            raise InputError(f'There is no view "{name}". The views are {some(names, 20)}.')
+def _check_pair(a: str, b: str, names: Collection[str]) -> None:
+    check_names((a, b), names)
     if a == b:
         raise InputError(f'"{a}" cannot be matched with itself. Name two different views.')
-
-
-def _check_arguments(**arguments: tuple[Any, Rule]) -> None:
-    for name, (value, (passes, words)) in arguments.items():
-        if not passes(value):
-            raise InputError(f"{name} is {value!r}, but must be {words}.")

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from viewfold.data.folds import assign_folds
 from viewfold.data.hiding import drop_views
 from viewfold.data.labels import group_codes
 from viewfold.data.views import Views
@@ -18,8 +19,8 @@ from viewfold.tasks.reduction import Reduced
 from viewfold.tasks.supervised.absence import presence_factors
 from viewfold.tasks.supervised.blend import Trial
 from viewfold.tasks.supervised.experts import Expert
-from viewfold.tasks.supervised.folds import assign_folds
 from viewfold.tasks.supervised.heldout import Finish, HeldOut
+from viewfold.tasks.supervised.ridge import N_FOLDS
 from viewfold.tasks.supervised.screening import LEAST_SCREENED, MOST_OUTPUTS, screen
 from viewfold.tasks.supervised.sources import fit_lenses, joint_sources, with_joint_sources
 
@@ -85,7 +86,7 @@ class SupervisedEstimator(TaskEstimator):
         codes = np.arange(len(chosen))
         if groups is not None:
             codes = np.unique(group_codes(groups, len(views))[chosen], return_inverse=True)[1]
-        folds = assign_folds(strata[chosen], codes, randomness.numpy)
+        folds = assign_folds(strata[chosen], codes, N_FOLDS, randomness.numpy)
         if groups is not None and folds.max() < 1:
             raise InputError(
                 "All labelled samples are in one group, so none can be held out. Leave groups out."

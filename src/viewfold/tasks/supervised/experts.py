@@ -7,9 +7,8 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from viewfold.state import Saved
-from viewfold.tasks.supervised.folds import N_FOLDS
-from viewfold.tasks.supervised.ridge import ALL, Ridge, discriminants
-from viewfold.tasks.supervised.sources import Lens
+from viewfold.tasks.lens import Lens
+from viewfold.tasks.supervised.ridge import ALL, N_FOLDS, Ridge, discriminants
 
 PENALTIES = (0.0008, 0.004, 0.02, 0.1, 0.5, 2.5, 12.0, 60.0)
 TAIL = 4.0

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from viewfold.errors import InputError, some
+from viewfold.data.views import check_names
 from viewfold.tasks.reduction import Reduced
 from viewfold.tasks.threads import torch_threads_only
 
@@ -38,8 +38,7 @@ class HeldOut:
     def predict(self, views: Sequence[str] | None = None) -> np.ndarray:
         """Give probabilities or values from all views or some; NaN for a sample with none of them."""
         views = self._names if views is None else list(views)
-        if unknown := [name for name in views if name not in self._names]:
-            raise InputError(f"There is no view {some(unknown)}. The views are {some(self._names, 20)}.")
+        check_names(views, self._names)
         keep = self._data.present & np.isin(self._names, views)
         evidence = self._evidence(self._data.keep(keep))
         members = {fold: np.flatnonzero(self._folds == fold) for fold in np.unique(self._folds).tolist()}

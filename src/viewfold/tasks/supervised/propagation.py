@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from viewfold.tasks.graph import diffuse, neighbour_graph, unit_rows
-from viewfold.tasks.supervised.folds import N_FOLDS
+from viewfold.tasks.supervised.ridge import N_FOLDS
 
 SHARPNESS = 3
 BALANCING = 0.9

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from viewfold.tasks.supervised.folds import N_FOLDS
-
+N_FOLDS = 10
+"""The internal folds on which experts are judged."""
 ALL = N_FOLDS
 """In a stack of coefficients, the fit to all rows follows those that leave out a fold."""
 

@@ -7,8 +7,8 @@ from scipy import linalg
 
 from viewfold.data.table import chunks
 from viewfold.state import Saved
-from viewfold.tasks.reduction import Reduced
-from viewfold.tasks.supervised.sources import Lens
+from viewfold.tasks.lens import Lens
+from viewfold.tasks.reduction import Reduced, with_fixed_signs
 
 N_LANDMARKS = 256
 N_KERNEL_FEATURES = 48
@@ -36,9 +36,7 @@ def leading_axes(x: np.ndarray, rank: int, rng: np.random.Generator) -> np.ndarr
         axes = linalg.qr(gram @ axes, mode="economic")[0]
     variances, turn = np.linalg.eigh(axes.T @ gram @ axes)
     n_kept = np.clip(np.count_nonzero(variances > 1e-9 * variances[-1]), 1, rank)
-    axes = axes @ turn[:, ::-1][:, :n_kept]
-    # An eigenvector's sign is arbitrary, and rounding must not flip it.
-    return axes * np.where(np.cos(np.arange(len(axes))) @ axes < 0, -1, 1)
+    return with_fixed_signs(axes @ turn[:, ::-1][:, :n_kept])
 
 
 class Lift(Saved):

@@ -5,8 +5,8 @@ from scipy import linalg
 
 from viewfold.state import Saved
 from viewfold.tasks.graph import nearest, unit_rows
+from viewfold.tasks.lens import Lens
 from viewfold.tasks.reduction import Reduced
-from viewfold.tasks.supervised.sources import Lens
 from viewfold.tasks.unsupervised.factors import FactorModel, Lift, leading_axes, lifted
 
 WIDTH = 96
