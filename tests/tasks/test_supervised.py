@@ -14,7 +14,7 @@ import viewfold as vf
 from viewfold.data import hide_views, unlink
 from viewfold.data.folds import assign_folds
 from viewfold.errors import DivergenceError, InputError
-from viewfold.tasks.supervised.ridge import ALL, Ridge
+from viewfold.tasks.supervised.ridge import ALL, SpectralRidge, TallRidge
 
 
 def classifier(**options):
@@ -50,11 +50,12 @@ def test_ridge_without_a_fold_equals_a_refit(n_rows, width, seed):
         rng.uniform(0.5, 2, n_rows),
     )
     folds = rng.integers(-1, 3, n_rows)
-    fits = Ridge(x, weights, folds).fit(y, 2.0)
+    fits = [ridge(x, weights, folds).fit(y, 2.0) for ridge in (SpectralRidge, TallRidge)]
     for fold in (0, ALL):
         rest = folds != fold
         refit = PlainRidge(2.0, fit_intercept=False).fit(x[rest], y[rest], weights[rest])
-        np.testing.assert_allclose(fits[fold], refit.coef_.T, atol=2e-3)
+        for found in fits:
+            np.testing.assert_allclose(found[fold], refit.coef_.T, atol=2e-3)
 
 
 @given(st.lists(st.tuples(st.integers(-1, 3), st.integers(0, 15)), min_size=1, max_size=60))

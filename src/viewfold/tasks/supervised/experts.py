@@ -8,7 +8,7 @@ from scipy.special import log_softmax, softmax
 
 from viewfold.state import Saved
 from viewfold.tasks.lens import Lens
-from viewfold.tasks.supervised.ridge import ALL, N_FOLDS, Ridge, discriminants
+from viewfold.tasks.supervised.ridge import ALL, N_FOLDS, Ridge, SpectralRidge, TallRidge, discriminants
 
 PENALTIES = (0.0008, 0.004, 0.02, 0.1, 0.5, 2.5, 12.0, 60.0)
 TAIL = 4.0
@@ -89,7 +89,9 @@ def _ridge(
     lens: Lens, basis: str, x: np.ndarray, weights: np.ndarray, folds: np.ndarray
 ) -> tuple[np.ndarray, Ridge]:
     features = lens(x.astype(np.float32), basis)
-    return features, Ridge(features, weights, folds, lens.penalty_root() if basis == "kernel" else None)
+    is_tall = len(x) > max(N_FOLDS * NESTED_FOLD, 2 * features.shape[1])
+    root = lens.penalty_root() if basis == "kernel" else None
+    return features, (TallRidge if is_tall else SpectralRidge)(features, weights, folds, root)
 
 
 def number_experts(
@@ -112,8 +114,10 @@ def class_experts(
         features, ridge = _ridge(lens, basis, x, masses.sum(axis=1), folds)
         penalty = ridge.best_penalty(centred, PENALTIES)
         fits = ridge.fit(centred, penalty)
-        is_small = np.bincount(folds).max() <= NESTED_FOLD
-        scores = ridge.nested(centred, penalty) if is_small else _apply(fits, features, folds)
+        if isinstance(ridge, SpectralRidge) and np.bincount(folds).max() <= NESTED_FOLD:
+            scores = ridge.nested(centred, penalty)
+        else:
+            scores = _apply(fits, features, folds)
         yield Expert(source, basis, _linked(fits, scores, masses, folds, sizes), len(x), sizes > 1e-3)
 
 

@@ -15,11 +15,10 @@ ALL = N_FOLDS
 
 
 class Ridge:
-    """Weighted ridge regression on one eigendecomposition, of the rows' or the columns' Gram matrix.
+    """Weighted ridge regression, fitted without each fold and to all rows.
 
-    With the hat matrix ``Z Z'``, the fit without the rows ``g`` predicts them as
-    ``(I - Z_g Z_g')^-1 Z_g Z_rest' y_rest``, so no fold is ever refitted. The penalty on
-    coefficients ``b`` is ``|penalty_root' b|^2``, by default their squared length.
+    The penalty on coefficients ``b`` is ``|penalty_root' b|^2``, by default their squared length.
+    A subclass chooses `columns`, the weighted features in some basis, and solves for a fold in it.
     """
 
     def __init__(
@@ -35,26 +34,25 @@ class Ridge:
         self.upper = None if penalty_root is None else torch.from_numpy(penalty_root).T
         if self.upper is not None:
             x = torch.linalg.solve_triangular(self.upper, x, upper=True, left=False)
-        wide = len(x) < x.shape[1]
-        values, vectors = torch.linalg.eigh(x @ x.T if wide else x.T @ x)
-        self.values = values.clamp(min=1e-6 * float(values[-1]) + 1e-12)
-        self.rotated = vectors * self.values.sqrt() if wide else x @ vectors
-        self.axes = x.T @ (vectors / self.values.sqrt()) if wide else vectors
+        self.columns, self.axes = self._decompose(x, folds)
+
+    def _decompose(self, x: Tensor, folds: np.ndarray) -> tuple[Tensor, Tensor | None]:
+        """Give `x` in the basis to work in, and that basis; None for the one that it is in."""
+        raise NotImplementedError
+
+    def _solve(self, fold: int, rows: Tensor, moments: Tensor, penalty: float) -> Tensor:
+        """Give the coefficients without a fold, from its `rows` and the `moments` of all others."""
+        raise NotImplementedError
 
     def _without(self, fold: int, targets: Tensor, moments: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
-        """Give the rotated coefficients of the fit without a fold, and its errors on that fold."""
-        shrink = (self.values + penalty).rsqrt()
-        z, own = self.rotated.index_select(0, self.members[fold]).mul_(shrink), targets[self.members[fold]]
-        moments = moments * shrink[:, None] - z.T @ own
-        if len(z) < z.shape[1]:  # solve on whichever side is smaller
-            moments += z.T @ _solve_complement(z @ z.T, z @ moments)
-        else:
-            moments = _solve_complement(z.T @ z, moments)
-        return moments * shrink[:, None], z @ moments - own
+        """Give the coefficients of the fit without a fold, and its errors on that fold."""
+        rows, own = self.columns.index_select(0, self.members[fold]), targets[self.members[fold]]
+        coefficients = self._solve(fold, rows, moments - rows.T @ own, penalty)
+        return coefficients, rows @ coefficients - own
 
     def _weighted(self, targets: np.ndarray) -> tuple[Tensor, Tensor]:
         weighted = torch.from_numpy(targets.astype(np.float32) * self.roots)
-        return weighted, (weighted.T @ self.rotated).T
+        return weighted, (weighted.T @ self.columns).T
 
     def best_penalty(self, targets: np.ndarray, penalties: Sequence[float]) -> float:
         """Walk from a middle penalty while the held-out error falls, on enough folds for 3,000 targets."""
@@ -81,10 +79,51 @@ class Ridge:
         """
         each = [self._weighted(targets)] * (ALL + 1) if targets.ndim == 2 else map(self._weighted, targets)
         fits = [self._without(fold, *weighted, penalty)[0] for fold, weighted in enumerate(each)]
-        stack = self.axes @ torch.cat(fits, dim=1)
+        stack = torch.cat(fits, dim=1)
+        stack = stack if self.axes is None else self.axes @ stack
         if self.upper is not None:
             stack = torch.linalg.solve_triangular(self.upper, stack, upper=True)
         return torch.stack(stack.chunk(len(fits), dim=1)).numpy()
+
+
+class TallRidge(Ridge):
+    """For many more rows than features: the rows are read once, into a Gram matrix for each fold."""
+
+    def _decompose(self, x: Tensor, folds: np.ndarray) -> tuple[Tensor, None]:
+        parts = (x[torch.from_numpy(folds == fold)] for fold in range(-1, ALL + 1))
+        never_held_out, *self.grams = (part.T @ part for part in parts)
+        self.total = sum(self.grams, never_held_out)
+        self.rounding = 1e-6 * float(self.total.trace())  # keeps the systems positive definite in float32
+        return x, None
+
+    def _solve(self, fold: int, rows: Tensor, moments: Tensor, penalty: float) -> Tensor:
+        system = self.total - self.grams[fold]
+        system.diagonal().add_(max(penalty, self.rounding))
+        return torch.cholesky_solve(moments, torch.linalg.cholesky(system))
+
+
+class SpectralRidge(Ridge):
+    """For few rows: one eigendecomposition, of the rows' or the columns' Gram matrix, serves every fit.
+
+    With the hat matrix ``Z Z'``, the fit without the rows ``g`` predicts them as
+    ``(I - Z_g Z_g')^-1 Z_g Z_rest' y_rest``, so no fold is ever refitted.
+    """
+
+    def _decompose(self, x: Tensor, folds: np.ndarray) -> tuple[Tensor, Tensor]:
+        wide = len(x) < x.shape[1]
+        values, vectors = torch.linalg.eigh(x @ x.T if wide else x.T @ x)
+        self.values = values.clamp(min=1e-6 * float(values[-1]) + 1e-12)
+        roots = self.values.sqrt()
+        return (vectors * roots, x.T @ (vectors / roots)) if wide else (x @ vectors, vectors)
+
+    def _solve(self, fold: int, rows: Tensor, moments: Tensor, penalty: float) -> Tensor:
+        shrink = (self.values + penalty).rsqrt()
+        z, moments = rows * shrink, moments * shrink[:, None]
+        if len(z) < z.shape[1]:  # solve on whichever side is smaller
+            moments += z.T @ _solve_complement(z @ z.T, z @ moments)
+        else:
+            moments = _solve_complement(z.T @ z, moments)
+        return moments * shrink[:, None]
 
     def nested(self, targets: np.ndarray, penalty: float) -> np.ndarray:
         """Predict each row without its own fold and each other one, in shape (folds + 1, rows, outputs).
@@ -93,7 +132,7 @@ class Ridge:
         through the fits that made them.
         """
         weighted = self._weighted(targets)[0]
-        z = self.rotated * (self.values + penalty).rsqrt()
+        z = self.columns * (self.values + penalty).rsqrt()
         # Folds are padded to one size with an extra row that is tied to no other.
         complement = (1 + 1e-5) * torch.eye(len(z) + 1, dtype=z.dtype)
         complement[:-1, :-1] -= z @ z.T
