@@ -169,13 +169,14 @@ class SupervisedEstimator(TaskEstimator):
         self.experts_ = [expert.final() for expert in experts]
         rows = _judged(weights, training.rng)
         rows = rows[np.argsort(training.chosen[rows])]
-        evidence = partial(self._evidence, experts=experts, folds=training.folds[rows])
+        evidence = partial(self._evidence, folds=training.folds[rows])
         self.held_out_ = HeldOut(
             training.chosen[rows],
             list(self.codecs_),
             training.data.take(rows),
             training.folds[rows],
             evidence,
+            experts,
             blend_without,
         )
 

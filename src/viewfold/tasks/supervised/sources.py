@@ -15,6 +15,11 @@ def joint_sources(n_views: int) -> tuple[int, int]:
     return n_views, n_views + 1
 
 
+def source_views(data: Reduced) -> list[int]:
+    """Give the view behind each source, and -1 for the joint ones."""
+    return [*range(len(data.rows)), -1, -1, *data.extras]
+
+
 def with_joint_sources(data: Reduced, embedding: np.ndarray) -> Reduced:
     """Add the views side by side (for samples that have several), the embedding, and the screened columns."""
     several = np.flatnonzero(data.present.sum(axis=1) > 1)
