@@ -93,12 +93,12 @@ def cluster(X, y, rng):
     seen, k = protocols.incomplete(X, y, rng).train, len(set(y))
     x = normalize(side_by_side(protocols.arrays(seen).values()))
     model = vf.MultiViewClustering(k, random_state=0).fit(seen)
-    embedding = model.transform(seen)
+    embedding = normalize(scale(model.transform(seen), with_std=False))
     found = {
         "k-means": KMeans(k, n_init=10, random_state=0).fit_predict(x),
         "spectral": SpectralClustering(k, affinity="nearest_neighbors", random_state=0).fit_predict(x),
         "viewfold": model.labels_,
-        "network instead": Spectrum(normalize(embedding - embedding.mean(axis=0)), k, rng).cut(k),
+        "network instead": Spectrum(embedding, seen.present.mean(axis=1), k, rng).cut(k),
     }
     with patch.object(factors, "N_KERNEL_FEATURES", 0):
         found["no kernel"] = vf.MultiViewClustering(k, max_epochs=1, random_state=0).fit_predict(seen)

@@ -8,6 +8,8 @@ from sklearn.metrics import adjusted_rand_score as agreement
 import viewfold as vf
 from viewfold.errors import InputError, ViewfoldWarning
 from viewfold.tasks import clustering
+from viewfold.tasks.graph import neighbour_graph
+from viewfold.tasks.unsupervised import space
 
 
 def clusterer(n_clusters=None, **options):
@@ -107,3 +109,26 @@ def test_many_small_islands_gather_into_their_clusters():
     X, y = blobs([20] * 6, [12], absent=0)
     repeats = X["v0"].to_numpy().repeat(15, axis=0) + np.random.default_rng(0).normal(0, 0.05, (1800, 12))
     assert agreement(y.repeat(15), clusterer(6).fit_predict(repeats)) > 0.9
+
+
+def test_the_noise_in_wide_views_of_few_rows_is_left_out(monkeypatch):
+    def mean_agreement():
+        scores = []
+        for rng in map(np.random.default_rng, range(3)):
+            y = np.arange(90) % 3
+            tables = {name: 0.22 * rng.normal(size=(3, 400))[y] + rng.normal(size=(90, 400)) for name in "ab"}
+            scores.append(
+                agreement(y, clusterer(3).fit_predict(vf.data.hide_views(vf.Views(tables), 0.3, rng)))
+            )
+        return np.mean(scores)
+
+    found = mean_agreement()
+    monkeypatch.setattr(space, "RANKS_BY_ROWS", ((0, 1), (128, 128)))
+    assert found > mean_agreement() + 0.05
+
+
+def test_points_that_were_filled_in_lean_on_the_sure_ones():
+    x, doubts = np.random.default_rng(0).normal(size=(400, 12)), np.repeat([0, 0.7], 200)
+    x[200:] *= 0.6  # a guess shrinks towards the mean
+    plain, wary = (neighbour_graph(x, 10, given)[200:] for given in (None, doubts))
+    assert wary[:, :200].sum() / wary.sum() > plain[:, :200].sum() / plain.sum() + 0.2

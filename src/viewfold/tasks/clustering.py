@@ -15,8 +15,8 @@ from viewfold.tasks.threads import torch_threads_only
 from viewfold.tasks.unsupervised.space import CommonSpace, Regions
 from viewfold.tasks.unsupervised.spectral import MOST_CHOSEN, Spectrum, share_out
 
-GRAPH_SAMPLES = 8000
-"""The most samples in a graph; `predict` places the others."""
+SPACE_SAMPLES, GRAPH_SAMPLES = 32_000, 8000
+"""The most samples that a group's space is learnt from, and that its graph has. `predict` places the rest."""
 
 
 class MultiViewClustering(ClusterMixin, TaskEstimator):
@@ -79,17 +79,19 @@ class MultiViewClustering(ClusterMixin, TaskEstimator):
         randomness = Randomness(self.random_state, self.device)
         rng = randomness.numpy
         data = self._fit_reducers(views[self._choose(views, rng)], rng)
-        groups = [self._sample(group, rng) for _, group in self._groups(data)]
-        self.spaces_ = [CommonSpace(group, rng) for group in groups]
+        groups = [self._sample(group, SPACE_SAMPLES, rng) for _, group in self._groups(data)]
+        self.spaces_ = [CommonSpace(group, self.n_clusters or 0, rng) for group in groups]
+        groups = [self._sample(group, GRAPH_SAMPLES, rng) for group in groups]
         points = [space(group) for space, group in zip(self.spaces_, groups, strict=True)]
-        spectra = [Spectrum(x, self.n_clusters or MOST_CHOSEN, rng) for x in points]
+        shares, most = [group.present.mean(axis=1) for group in groups], self.n_clusters or MOST_CHOSEN
+        spectra = [Spectrum(x, share, most, rng) for x, share in zip(points, shares, strict=True)]
         counts = (
             share_out(spectra, self.n_clusters) if self.n_clusters else [s.natural_count() for s in spectra]
         )
         self.regions_ = [
             # The graph is surest of the samples that have the most views.
-            Regions(x, spectrum.cut(k), group.present.mean(axis=1) ** 2, rng)
-            for x, spectrum, k, group in zip(points, spectra, counts, groups, strict=True)
+            Regions(x, spectrum.cut(k), share**2, rng)
+            for x, spectrum, k, share in zip(points, spectra, counts, shares, strict=True)
         ]
         self.n_clusters_ = sum(map(len, self.regions_))
         if self.n_clusters_ < (self.n_clusters or 0):
@@ -123,9 +125,9 @@ class MultiViewClustering(ClusterMixin, TaskEstimator):
             groups.append((samples, own.take(samples)))
         return groups
 
-    def _sample(self, data: Reduced, rng: np.random.Generator) -> Reduced:
-        """Draw the samples of a graph, with some rows of even the rarest view."""
-        drawn = rng.permutation(data.n_samples)[: max(GRAPH_SAMPLES, 10 * (self.n_clusters or 0))]
+    def _sample(self, data: Reduced, count: int, rng: np.random.Generator) -> Reduced:
+        """Draw about `count` samples, with some rows of even the rarest view."""
+        drawn = rng.permutation(data.n_samples)[: max(count, 10 * (self.n_clusters or 0))]
         rare = np.concatenate([rng.permutation(samples)[:50] for samples in data.samples])
         return data.take(rng.permutation(np.union1d(drawn, rare)))
 

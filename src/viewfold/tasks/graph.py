@@ -23,15 +23,20 @@ def unit_rows(x: np.ndarray) -> np.ndarray:
     return x / np.linalg.norm(x, axis=1, keepdims=True).clip(1e-12)
 
 
-def neighbour_graph(x: np.ndarray, k: int = 10) -> sparse.csr_array:
+def neighbour_graph(x: np.ndarray, k: int = 10, doubts: np.ndarray | None = None) -> sparse.csr_array:
     """Join each row to its `k` nearest, with symmetric weights that adapt to the local spacing.
 
-    The search is exact, so callers bound the number of rows.
+    The search is exact, so callers bound the number of rows. A row whose place is partly guessed counts
+    as further from all others: its `doubts` add to their squared distances, in units of a typical one.
     """
     n, k = len(x), min(k, len(x) - 1)
     if k < 1:
         return sparse.csr_array((n, n))
-    distances, neighbours = nearest(x, x, k + 1)
+    queries = points = x
+    if doubts is not None and doubts.any():
+        typical = np.median(nearest(x[:500], x, k + 1)[0][:, -1])
+        queries, points = np.c_[x, np.zeros(n)], np.c_[x, np.sqrt(doubts * typical)]
+    distances, neighbours = nearest(queries, points, k + 1)
     radius = np.sqrt(distances[:, -1]) + 1e-12
     weights = np.exp(-np.minimum(distances / (radius[:, None] * radius[neighbours]), 20))
     weights[neighbours == np.arange(n)[:, None]] = 0

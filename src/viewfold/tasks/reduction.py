@@ -1,6 +1,7 @@
 """Each view compressed to its leading principal components, so that width no longer matters."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -183,6 +184,10 @@ class Reduced:
     def _subset(self, n_samples: int, samples: list[np.ndarray], picks: list[np.ndarray]) -> "Reduced":
         rows = [x[pick] for x, pick in zip(self.rows, picks, strict=True)]
         return Reduced(n_samples, samples, rows, {view: x[picks[view]] for view, x in self.extras.items()})
+
+    def leading(self, ranks: Iterable[int]) -> "Reduced":
+        """Keep the first columns of each view."""
+        return replace(self, rows=[x[:, :rank] for x, rank in zip(self.rows, ranks, strict=True)])
 
     def spread(self, view: int) -> np.ndarray:
         """Give a view's scores for every sample, with zeros (the mean) where it is absent."""

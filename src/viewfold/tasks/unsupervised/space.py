@@ -12,6 +12,8 @@ from viewfold.tasks.unsupervised.factors import FactorModel, Lift, leading_axes,
 WIDTH = 96
 WHITENING = 0.4
 """Scores are divided by this power of their deviation, so that the first few do not drown the rest."""
+RANKS_BY_ROWS = ((0, 200, 450), (2, 27, 128))
+"""How many components a view keeps. Among few rows the later ones are noise, which whitening blows up."""
 LOCAL_FLOOR = 3.0
 N_LANDMARKS = 768
 
@@ -22,7 +24,9 @@ class CommonSpace(Saved):
     Directions in which neighbours differ much are then shrunk, since they vary within clusters.
     """
 
-    def __init__(self, data: Reduced, rng: np.random.Generator) -> None:
+    def __init__(self, data: Reduced, n_clusters: int, rng: np.random.Generator) -> None:
+        self.ranks = [max(int(np.interp(len(x), *RANKS_BY_ROWS)), n_clusters) for x in data.rows]
+        data = data.leading(self.ranks)
         self.lifts = [Lift(x, rng) for x in data.rows]
         bent = lifted(data, self.lifts)
         self.factors = FactorModel(bent, WIDTH, 50, rng)
@@ -55,7 +59,7 @@ class CommonSpace(Saved):
 
     def __call__(self, data: Reduced) -> np.ndarray:
         """Give each sample's point."""
-        return (self._joined(lifted(data, self.lifts)) - self.mean) @ self.axes
+        return (self._joined(lifted(data.leading(self.ranks), self.lifts)) - self.mean) @ self.axes
 
 
 class Regions(Saved):

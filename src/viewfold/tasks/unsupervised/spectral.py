@@ -17,16 +17,24 @@ MARGIN = 0.9
 """Uneven clusters must make the cut cheaper than this share of what even ones cost."""
 LOPSIDED, FAINT = 3, 0.6
 """A cut has failed if a cluster is this many times its share, and it explains this part of k-means'."""
+LEAST_BLUR = 0.02
+"""Added to every cut's blur, so that a few flawless clusters do not beat more that are nearly so."""
 MOST_CHOSEN = 40
 """The most clusters that are considered when their number is not given."""
 
 
 class Spectrum:
-    """The neighbourhood graph of some points, and the leading eigenpairs of its normalised weights."""
+    """The neighbourhood graph of some points, and the leading eigenpairs of its normalised weights.
 
-    def __init__(self, points: np.ndarray, n_pairs: int, rng: np.random.Generator) -> None:
+    `shares` are those of the views that each sample has. Points that were filled in lie closer together
+    than the truth, and would otherwise be each other's neighbours and form clusters of their own.
+    """
+
+    def __init__(
+        self, points: np.ndarray, shares: np.ndarray, n_pairs: int, rng: np.random.Generator
+    ) -> None:
         n, self.points, self.seed = len(points), points, int(rng.integers(2**31))
-        self.graph = neighbour_graph(points, min(N_NEIGHBOURS, max(2, n // 6)))
+        self.graph = neighbour_graph(points, min(N_NEIGHBOURS, max(2, n // 6)), 1 - shares)
         self.degrees = self.graph.sum(axis=1) + 1e-9
         faint = np.hstack([unit_rows(points), np.ones((n, 1))]) * np.sqrt(
             BACKGROUND * self.degrees.mean() / n
@@ -91,7 +99,7 @@ class Spectrum:
         for k in counts:
             rays, labels = unit_rows(self.vectors[:, :k]), self._pivoted(k)
             sums = np.eye(k)[labels].T @ rays
-            blurs.append((1.001 - np.linalg.norm(sums, axis=1).sum() / len(rays)) / np.log(k))
+            blurs.append((1 + LEAST_BLUR - np.linalg.norm(sums, axis=1).sum() / len(rays)) / np.log(k))
         return counts[int(np.argmin(blurs))] if blurs else 1
 
 
