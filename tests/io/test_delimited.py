@@ -208,3 +208,28 @@ def test_every_collected_spelling_reads_as_expected(extra_data):
         frame = vf.read({"t": folder / name}, **needed.get(name, {}))["t"]
         assert (list(frame.index), list(frame.columns)) == (expected["ids"], expected["columns"]), name
         np.testing.assert_array_equal(frame.to_numpy(float), np.array(expected["values"], dtype=float), name)
+
+
+@given(
+    st.lists(
+        st.tuples(st.text('a ,"\né]', max_size=4), st.floats(), st.floats(width=32), st.integers(-9, 9)),
+        max_size=6,
+    )
+)
+def test_written_tables_hold_what_pandas_would_write(tmp_path_factory, rows):
+    table = pd.DataFrame(rows, columns=["id", "wide", "narrow,", "whole"])
+    table = table.astype({"wide": float, "narrow,": np.float32, "whole": np.int8}).assign(
+        kind=table["id"].replace("a", None).astype("category"),
+        other=pd.Categorical(table["whole"].where(table["whole"] > 0).astype("Int64")),
+        flag=table["whole"] > 0,
+    )
+    path = tmp_path_factory.mktemp("written") / "t.csv"
+    path.touch()
+    append_csv(path, table[:2])
+    append_csv(path, table[2:])
+
+    def parsed(text):
+        cells = list(csv.reader(io.StringIO(text)))
+        return cells[0], [[r[0], r[1] and float(r[1]), r[2] and np.float32(r[2]), *r[3:]] for r in cells[1:]]
+
+    assert parsed(path.read_text(encoding="utf-8")) == parsed(table.to_csv(index=False))

@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import orjson
 import pandas as pd
 
+from viewfold.data.table import chunks
 from viewfold.io.cells import escape
+
+_NEEDS_QUOTES = re.compile('[,"\n]')
 
 
 def append_csv(path: Path, table: pd.DataFrame) -> None:
@@ -15,12 +21,32 @@ def append_csv(path: Path, table: pd.DataFrame) -> None:
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which reading removes.
     """
-    safe = table.copy(deep=False)
-    for column, dtype in enumerate(table.dtypes):
-        if dtype.kind == "O":
-            safe.isetitem(column, table.iloc[:, column].astype(object).map(_escaped))
-    header = not path.stat().st_size and [escape(str(name)) for name in table.columns]
-    safe.to_csv(path, mode="a", index=False, header=header, lineterminator="\n", compression=None)
+    with path.open("ab") as file:
+        if not file.tell():
+            file.write(b",".join(_cell(str(name)) for name in table.columns) + b"\n")
+        dtypes = np.array(list(map(str, table.dtypes)))
+        edges = [0, *np.flatnonzero(dtypes[1:] != dtypes[:-1]) + 1, len(dtypes)]
+        for rows in chunks(*table.shape):
+            runs = (_lines(table.iloc[rows, start:stop]) for start, stop in pairwise(edges))
+            file.writelines(b",".join(parts) + b"\n" for parts in zip(*runs, strict=True))
+
+
+def _lines(run: pd.DataFrame) -> list[bytes]:
+    """Spell each row of columns that have one type."""
+    dtype = run.dtypes.iloc[0]
+    if isinstance(dtype, np.dtype) and dtype.kind in "iuf" and not np.isinf(values := run.to_numpy()).any():
+        # JSON spells a number as CSV does, in the fewest digits that read back exactly, and orjson is far
+        # quicker at it than pandas. It would lose an infinity.
+        text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
+        return text[2:-2].replace(b"null", b"").split(b"],[")
+    cells = run.astype(object).to_numpy()
+    return [b",".join(map(_cell, row)) for row in np.where(pd.isna(cells), "", cells)]
+
+
+def _cell(value: Any) -> bytes:
+    # A bare carriage return would start a new row in a spreadsheet.
+    text = escape(value.replace("\r", "\n")) if isinstance(value, str) else str(value)
+    return ('"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text).encode()
 
 
 def id_text(ids: pd.Index) -> list[str]:
@@ -38,8 +64,3 @@ def with_ids(ids: pd.Index, table: pd.DataFrame | Mapping[str, Any]) -> pd.DataF
 def file_name(view: str) -> str:
     """A view's name, made safe to use as a file's: it may come from a sheet or from a model file."""
     return re.sub(r"[^\w.() +-]|^\.", "_", view)[:100]
-
-
-def _escaped(cell: Any) -> Any:
-    # A bare carriage return is not quoted by the writer, yet starts a new row in a spreadsheet.
-    return escape(cell.replace("\r", "\n")) if isinstance(cell, str) else cell
