@@ -1,4 +1,5 @@
 import itertools
+from unittest.mock import patch
 
 import numpy as np
 import ot
@@ -16,8 +17,8 @@ from viewfold.transport import (
     pairwise,
     pairwise_sliced_wasserstein,
     sliced_wasserstein,
+    sorting,
 )
-from viewfold.transport.sorting import sort_clouds
 
 
 def draw(*shape, seed=0, dtype=torch.float32):
@@ -98,17 +99,25 @@ def test_a_generator_fixes_the_directions_and_spares_the_global_state():
     assert torch.equal(before, torch.get_rng_state())
 
 
-@given(st.lists(st.floats(width=32), min_size=2, max_size=40))
-def test_the_packed_sort_orders_any_floats_and_returns_each_gradient_to_its_source(numbers):
-    values, cut = torch.tensor([numbers], requires_grad=True), len(numbers) // 2
-    ordered = sort_clouds(values, [cut, len(numbers) - cut])
+@given(st.lists(st.floats(width=32), min_size=2, max_size=40), st.sampled_from([1, 100]))
+def test_either_sort_orders_any_floats_and_returns_each_gradient_to_its_source(numbers, long_run):
+    values, cut = torch.tensor([numbers, numbers[::-1]], requires_grad=True), len(numbers) // 2
+    with patch.object(sorting, "_LONG_RUN", long_run):
+        ordered, plain = (
+            sorting.sort_clouds(x, [cut, len(numbers) - cut]) for x in (values, values.detach())
+        )
+    assert_close(plain, ordered, rtol=0, atol=0, equal_nan=True)
     expected = torch.cat([values[:, :cut].sort().values, values[:, cut:].sort().values], 1)
     assert_close(ordered, expected, rtol=0, atol=0, equal_nan=True)
-    (place,) = torch.autograd.grad(ordered, values, torch.arange(len(numbers))[None].float())
+    (place,) = torch.autograd.grad(ordered, values, torch.arange(len(numbers)).expand(2, -1).float())
     assert_close(ordered.gather(1, place.long()), values, rtol=0, atol=0, equal_nan=True)
 
 
-def test_clouds_larger_than_a_block_match_plain_pytorch():
+@pytest.mark.parametrize(("long_run", "n_threads"), [(1, 1), (1, 3), (10**6, 1), (10**6, 3)])
+def test_clouds_larger_than_a_block_match_plain_pytorch(monkeypatch, long_run, n_threads):
+    monkeypatch.setattr(sorting, "_LONG_RUN", long_run)
+    monkeypatch.setattr(sorting, "_BLOCKS_A_THREAD", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: n_threads)
     x, y = draw(20_000, 3).requires_grad_(), 2 * draw(20_000, 3, seed=1)
     theta = THETA.float()
     ours = sliced_wasserstein(x, y, directions=theta)

@@ -1,6 +1,8 @@
 """Sorting and quantile matching: the one-dimensional transport under every sliced distance."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -15,53 +17,85 @@ _POSITIONS = 2**28
 _NUDGE = 2.0**-300
 # Keys sorted at a time: they stay in the cache between packing, sorting and unpacking.
 _BLOCK = 2**15
+# The fewest blocks that repay starting a thread.
+_BLOCKS_A_THREAD = 4
+
+_CPU = torch.cpu.get_capabilities()
+# On long runs, NumPy's AVX-512 sort leans on an instruction that takes over 100 cycles on AMD's Zen 4.
+_IS_ZEN_4 = _CPU.get("sse4a") and _CPU.get("avx512_f") and not _CPU.get("avx_vnni")
+# The mean length of run from which sorting by digits is the quicker.
+_LONG_RUN = 2048 if _IS_ZEN_4 else _POSITIONS
 
 
 def sort_clouds(values: Tensor, sizes: Sequence[int]) -> Tensor:
     """Sort, in each row of ``values``, every consecutive run of ``sizes`` columns; differentiable."""
     runs = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
     if not values.is_cpu or values.dtype != torch.float32 or values.shape[1] >= _POSITIONS:
-        return _sort_runs(values, runs)[0]
-    if values.requires_grad:
-        return _PackedSort.apply(values, runs)
-    ordered = values.numpy().copy()
-    for run in runs:
-        ordered[:, run].sort()
-    return torch.from_numpy(ordered)
+        return torch.cat([values[:, run].sort().values for run in runs], 1)
+    return _NumpySort.apply(values, runs) if values.requires_grad else _sort(values, runs, False)[0]
 
 
-def _sort_runs(values: Tensor, runs: list[slice]) -> tuple[Tensor, Tensor]:
-    parts = [values[:, run].sort() for run in runs]
-    order = [part.indices + run.start for part, run in zip(parts, runs, strict=True)]
-    return torch.cat([part.values for part in parts], 1), torch.cat(order, 1)
-
-
-def _sort_packed(values: Tensor, runs: list[slice]) -> tuple[Tensor, Tensor]:
-    """NumPy vectorises ``sort`` far better than ``argsort``, so each number carries its own position."""
+def _sort(values: Tensor, runs: list[slice], with_order: bool) -> tuple[Tensor, Tensor]:
+    """Give the sorted rows and, if asked, the columns that they came from, in PyTorch's number of threads."""
     source = values.detach().numpy()
+    n_rows, width = source.shape
     ordered, order = np.empty(source.shape, np.float32), np.empty(source.shape, np.int64)
-    positions = np.arange(source.shape[1])
-    step = max(1, _BLOCK // source.shape[1])
-    for start in range(0, len(source), step):
-        rows = slice(start, start + step)
-        bits = order[rows]
-        keys = bits.view(np.float64)
-        keys[:] = source[rows]
-        if not np.isfinite(source[rows]).all():  # an infinity or a NaN has no bits to spare
-            return _sort_runs(values, runs)
-        keys += _NUDGE
-        bits |= positions
-        for run in runs:
-            keys[:, run].sort()
-        ordered[rows] = keys
-        bits &= _POSITIONS - 1
+
+    def sort(rows: slice) -> None:
+        # An infinity or a NaN has no bits to spare for its position.
+        if width >= _LONG_RUN * len(runs) or (with_order and not np.isfinite(source[rows]).all()):
+            _sort_by_digits(source[rows], runs, ordered[rows], order[rows] if with_order else None)
+        elif with_order:
+            _sort_packed(source[rows], runs, ordered[rows], order[rows])
+        else:
+            ordered[rows] = source[rows]
+            for run in runs:
+                ordered[rows, run].sort()
+
+    step = max(1, _BLOCK // width)
+    blocks = [slice(start, start + step) for start in range(0, n_rows, step)]
+    n_threads = min(torch.get_num_threads(), len(blocks) // _BLOCKS_A_THREAD)
+    with ThreadPoolExecutor(n_threads) if n_threads > 1 else nullcontext() as pool:
+        list((pool.map if pool else map)(sort, blocks))
     return torch.from_numpy(ordered), torch.from_numpy(order)
 
 
-class _PackedSort(torch.autograd.Function):
+def _sort_packed(source: np.ndarray, runs: list[slice], ordered: np.ndarray, order: np.ndarray) -> None:
+    """NumPy vectorises ``sort`` far better than ``argsort``, so each number carries its own position."""
+    keys = order.view(np.float64)
+    keys[:] = source
+    keys += _NUDGE
+    order |= np.arange(source.shape[1])
+    for run in runs:
+        keys[:, run].sort()
+    ordered[:] = keys
+    order &= _POSITIONS - 1
+
+
+def _sort_by_digits(
+    source: np.ndarray, runs: list[slice], ordered: np.ndarray, order: np.ndarray | None
+) -> None:
+    """Sort by each number's low 16 bits, then stably by its high ones; NumPy does each in linear time."""
+    starts = np.arange(len(source))[:, None]
+    for run in runs:
+        values = np.ascontiguousarray(source[:, run])
+        bits, offsets = values.view(np.int32), starts * values.shape[1]
+        keys = bits ^ ((bits >> 31) & 0x7FFFFFFF)  # these are in the order of the numbers
+        keys[np.isnan(values)] = 0x7FFFFFFF  # last, whatever its sign
+        first = keys.astype(np.uint16).argsort(kind="stable")
+        first += offsets
+        second = (keys >> 16).astype(np.int16).take(first).argsort(kind="stable")
+        second += offsets
+        places = first.take(second)
+        ordered[:, run] = values.take(places)
+        if order is not None:
+            np.subtract(places, offsets - run.start, out=order[:, run])
+
+
+class _NumpySort(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, runs: list[slice]) -> Tensor:
-        ordered, order = _sort_packed(values, runs)
+        ordered, order = _sort(values, runs, True)
         ctx.save_for_backward(order)
         return ordered
 
