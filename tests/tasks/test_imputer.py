@@ -132,6 +132,25 @@ def test_sparse_counts_come_back_as_sparse_counts():
     assert error(model.transform({"terms": terms[150:]})["other"], other[150:]) < 0.5
 
 
+def test_a_sparse_view_is_completed_as_its_dense_copy_is_with_a_bit_a_cell_for_the_marks(monkeypatch):
+    rng = np.random.default_rng(0)
+    topic, ids = np.arange(120) % 4, pd.Index([f"s{i}" for i in range(120)])
+    terms = rng.poisson(((rng.random((4, 700)) < 0.05) * 3.0)[topic]).astype(float)
+    terms[5::9, :40] = np.nan
+    terms, other = pd.DataFrame(terms, ids)[ids.str[-1] != "3"], pd.DataFrame(np.eye(4)[topic], ids)
+    X = vf.Views({"other": other, "terms": terms.astype(pd.SparseDtype(float, 0))})
+    model = imputer().fit(X)
+    expected = model.transform({"other": other, "terms": terms})
+    monkeypatch.setattr(table, "CHUNK_CELLS", 1024 * 7)
+    monkeypatch.setattr("torch.get_num_threads", lambda: 3)
+    result = model.transform(X)
+    assert sparse.issparse(result.table("terms"))
+    pd.testing.assert_frame_equal(result["terms"], expected["terms"])
+    pd.testing.assert_frame_equal(result.filled["terms"], X["terms"].isna())
+    pd.testing.assert_frame_equal(result[3:15].filled["terms"], X["terms"].isna()[3:15])
+    assert result.marks["terms"].nbytes == 120 * 88
+
+
 def test_a_wide_noise_view_neither_hides_a_small_one_nor_is_invented():
     train, new = study(200, noise=0.2), study(100, 1, 0.2)
     noise = np.random.default_rng(0).normal(size=(300, 5000))

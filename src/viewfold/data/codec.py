@@ -165,9 +165,10 @@ class Codec(Saved):
 
     def positions(self, table: Table, model: str = "the model") -> np.ndarray:
         """Find each learnt column in another table, by name if both have names; -1 for an ignored one."""
-        names = [str(column) for column in table.columns.tolist()]
-        if names == self.columns:
+        given, is_bare = table.columns.tolist(), not (self.named or table.is_named)
+        if given == self.columns or (is_bare and table.width == len(self.columns)):
             return np.arange(table.width)
+        names = list(map(str, given))
         if not (self.named and table.is_named) and set(names) != set(self.columns):
             if table.width != len(self.columns):
                 raise InputError(
@@ -195,7 +196,8 @@ class Codec(Saved):
         With `keep_sparse`, a sparse view gives a CSR matrix that is scaled but not centred.
         """
         positions, block = self.positions(table), table.read(rows)
-        for position in np.intersect1d(positions[self.numeric], list(table.categories)).tolist():
+        numeric = positions[self.numeric]
+        for position in numeric[np.isin(numeric, list(table.categories))].tolist():
             if not all(isinstance(category, bool) for category in table.categories[position]):
                 raise InputError(
                     f'{table.origin}, column "{table.columns[position]}" held numbers when the model was '
@@ -205,7 +207,7 @@ class Codec(Saved):
             block[:, position] += table.categories[position] == [True]
         n_numeric = len(self.numeric)
         inverse = np.divide(1, self.scale, out=np.zeros(self.width), where=self.scale > 0)[:n_numeric]
-        numbers = self._numbers(block, positions[self.numeric])
+        numbers = self._numbers(block, numeric)
         if keep_sparse and self.sparse:
             scaled = sparse.csr_array(self._logged(sparse.csr_array(numbers)))
             scaled.data *= inverse[scaled.indices]
@@ -234,18 +236,24 @@ class Codec(Saved):
 
         With `snap`, columns that were whole, non-negative or binary come back so.
         """
-        scaled = encoded * self.scale + self.mean
+        scaled = encoded * self.scale
+        scaled += self.mean
         numbers = scaled[:, : len(self.numeric)]
-        numbers = np.expm1(np.minimum(numbers, 700)) if self.log else numbers
+        if self.log:
+            np.expm1(np.minimum(numbers, 700, out=numbers), out=numbers)
         if snap:
-            numbers = np.where(self.whole, np.round(numbers), numbers)
-            numbers = numbers.clip(np.where(self.nonnegative, 0, -np.inf), np.where(self.binary, 1, np.inf))
-        values = np.full((len(encoded), len(self.columns)), np.nan)
-        values[:, self.numeric] = np.where(self.unseen, np.nan, numbers + 0.0)
+            np.rint(numbers, out=numbers, where=self.whole)
+            lowest, highest = np.where(self.nonnegative, 0, -np.inf), np.where(self.binary, 1, np.inf)
+            numbers.clip(lowest, highest, out=numbers)
+        numbers += np.where(self.unseen, np.nan, 0.0)  # which also makes -0 into 0
+        values = numbers
+        if len(self.numeric) < len(self.columns):
+            values = np.full((len(encoded), len(self.columns)), np.nan)
+            values[:, self.numeric] = numbers
         owners = self.owners
         for position in self.categories:
             scores = scaled[:, owners == position]
             values[:, position] = np.where(np.isnan(scores[:, 0]), np.nan, scores.argmax(axis=1))
-        columns = pd.Index(self.columns).astype(int) if self.numbered else pd.Index(self.columns)
-        columns = columns if self.named else pd.RangeIndex(len(columns))
+        columns = pd.Index(self.columns) if self.named else pd.RangeIndex(len(self.columns))
+        columns = columns.astype(int) if self.numbered else columns
         return Table(values, columns, dict(self.categories), counts=self.log)

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from scipy import sparse
 from viewfold.data.codec import Codec
 from viewfold.data.linking import as_text
 from viewfold.data.table import Matrix, Table
-from viewfold.data.views import Views
+from viewfold.data.views import Views, locate
 from viewfold.errors import ViewfoldWarning
 
 
@@ -28,32 +29,56 @@ def fillable(X: Views, connected: list[list[str]]) -> dict[str, np.ndarray]:
     return linked
 
 
+class Guess(NamedTuple):
+    """Decoded rows of one view, and the increasing positions of the samples that they are for."""
+
+    samples: np.ndarray
+    table: Table
+
+
 def fill(
-    X: Views, codecs: dict[str, Codec], guesses: dict[str, Table], *, keep_observed: bool = True
+    X: Views, codecs: dict[str, Codec], guesses: dict[str, Guess], *, keep_observed: bool = True
 ) -> Views:
-    """Put decoded `guesses`, a row for every sample of `X`, into its absent views and empty cells.
+    """Put `guesses` into the absent views and empty cells of `X`.
 
     A guess of NaN leaves its cell empty. The result's ``filled`` marks the cells that were empty and
     now are not. Without `keep_observed`, the guesses replace the observed values too. Sparse views
     stay sparse.
     """
-    tables, samples, masks = {}, {}, {}
+    views = Views.assemble({}, {}, X)
     for name, guess in guesses.items():
-        observed = np.zeros((len(X), guess.width), bool)
+        codec, (samples, table), empty = codecs[name], guess, np.array(True)
         if name in X:
-            table = X.tables[name]
-            values = table.spread(X.samples[name], len(X))
-            observed = ~np.isnan(values)
-            guess = _merge(replace(table, source=values, rows=None), guess, codecs[name], keep_observed)
-        known = ~np.isnan(guess.source)
-        masks[name] = pd.DataFrame(known & ~observed, X.ids, guess.columns, copy=False)
-        samples[name] = np.flatnonzero(known.any(axis=1))
-        tables[name] = guess.take(samples[name])
-        if X.tables[name].is_sparse if name in X else codecs[name].sparse:
-            tables[name] = replace(guess, source=sparse.csr_array(tables[name].read()))
-    views = Views.assemble(tables, samples, X)
-    views.filled = masks
+            own, stored = X.tables[name], X.samples[name]
+            if not (own.is_sparse and codec.sparse):  # or else rows without a guess are never made dense
+                samples = np.union1d(samples, stored)
+            places, rows = locate(samples, stored)
+            table = replace(own, source=own.take(rows).spread(places, len(samples)), rows=None)
+            empty = np.isnan(table.source)
+            table = _merge(table, np.searchsorted(samples, guess.samples), guess.table, codec, keep_observed)
+        known = ~np.isnan(table.source)
+        views.marks[name] = _no_marks(len(X), table)
+        views.marks[name][samples] = np.packbits(known & empty, axis=1)
+        kept = np.flatnonzero(known.any(axis=1))
+        samples, table = samples[kept], table.take(kept)
+        if X.tables[name].is_sparse if name in X else codec.sparse:
+            samples, table = _among_sparse_rows(X, name, samples, table)
+        views.samples[name], views.tables[name] = samples, table
     return views
+
+
+def _no_marks(n_samples: int, table: Table) -> np.ndarray:
+    return np.zeros((n_samples, -(-table.width // 8)), np.uint8)
+
+
+def _among_sparse_rows(X: Views, name: str, samples: np.ndarray, table: Table) -> tuple[np.ndarray, Table]:
+    """Make the rows of some samples sparse, and add the stored rows of the others."""
+    block = sparse.csr_array(table.read())
+    if name in X:
+        others = np.flatnonzero(~np.isin(X.samples[name], samples))
+        samples, order = np.unique(np.concatenate([samples, X.samples[name][others]]), return_index=True)
+        block = sparse.vstack([block, X.tables[name].read(others)], "csr")[order]
+    return samples, replace(table, source=block, rows=None)
 
 
 class Joiner:
@@ -69,7 +94,7 @@ class Joiner:
             if name not in self._views:
                 self._views[name] = _GrowingView(table, len(self._like))
             self._views[name].add(table, piece.samples[name] + self._done)
-            self._views[name].filled[self._done : self._done + len(piece)] = piece.filled[name]
+            self._views[name].marks[self._done : self._done + len(piece)] = piece.marks[name]
         self._done += len(piece)
 
     def result(self) -> Views:
@@ -77,10 +102,7 @@ class Joiner:
         tables = {name: view.table() for name, view in self._views.items()}
         samples = {name: np.concatenate(view.samples) for name, view in self._views.items()}
         views = Views.assemble(tables, samples, self._like)
-        views.filled = {
-            name: pd.DataFrame(view.filled, views.ids, tables[name].columns, copy=False)
-            for name, view in self._views.items()
-        }
+        views.marks = {name: view.marks for name, view in self._views.items()}
         return views
 
 
@@ -91,7 +113,7 @@ class _GrowingView:
         self.first, self.n_rows = first, 0
         self.categories = {position: list(found) for position, found in first.categories.items()}
         self.values = np.empty((0 if first.is_sparse else n_samples, first.width), first.source.dtype)
-        self.filled = np.zeros((n_samples, first.width), bool)
+        self.marks = _no_marks(n_samples, first)
         self.blocks: list[Matrix] = []
         self.samples: list[np.ndarray] = []
 
@@ -115,21 +137,23 @@ class _GrowingView:
         return replace(self.first, source=source, categories=self.categories, rows=None)
 
 
-def _merge(table: Table, guess: Table, codec: Codec, keep_observed: bool) -> Table:
-    """Write guesses into a table's own columns, in its order and with its spelling of categories."""
+def _merge(table: Table, rows: np.ndarray, guess: Table, codec: Codec, keep_observed: bool) -> Table:
+    """Write guesses into some `rows` of a table, in its order of columns and its spelling of categories."""
     positions, values, categories = codec.positions(table), table.source, dict(table.categories)
-    proposed = np.full_like(values, np.nan)
+    proposed = np.full((len(rows), table.width), np.nan, values.dtype)
     proposed[:, positions[codec.numeric]] = guess.source[:, codec.numeric]
-    for learnt, position in enumerate(positions.tolist()):
-        if learnt in codec.categories or (position in categories and learnt in codec.numeric):
-            if position not in categories:  # the new table's categories were read as numbers
-                codes, found = pd.factorize(values[:, position])
-                values[:, position], categories[position] = np.where(codes < 0, np.nan, codes), found.tolist()
-            offered = codec.categories.get(learnt, [False, True])
-            known = {as_text(category): category for category in categories[position]}
-            known |= {as_text(category): category for category in offered}
-            recode = np.array([*(list(known).index(as_text(category)) for category in offered), np.nan])
-            proposed[:, position] = recode[np.nan_to_num(guess.source[:, learnt], nan=-1).astype(int)]
-            categories[position] = list(known.values())
-    np.copyto(values, proposed, where=np.isnan(values) if keep_observed else ~np.isnan(proposed))
+    are_codes = np.isin(positions[codec.numeric], list(categories))
+    for learnt in [*codec.categories, *codec.numeric[are_codes].tolist()]:
+        position = int(positions[learnt])
+        if position not in categories:  # the new table's categories were read as numbers
+            codes, found = pd.factorize(values[:, position])
+            values[:, position], categories[position] = np.where(codes < 0, np.nan, codes), found.tolist()
+        offered = codec.categories.get(learnt, [False, True])
+        known = {as_text(category): category for category in categories[position]}
+        known |= {as_text(category): category for category in offered}
+        recode = np.array([*(list(known).index(as_text(category)) for category in offered), np.nan])
+        proposed[:, position] = recode[np.nan_to_num(guess.source[:, learnt], nan=-1).astype(int)]
+        categories[position] = list(known.values())
+    current = values[rows]
+    values[rows] = np.where(np.isnan(current) if keep_observed else ~np.isnan(proposed), proposed, current)
     return replace(table, categories=categories)

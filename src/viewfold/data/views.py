@@ -1,7 +1,7 @@
 """Several tables about the same kind of thing, and which of their rows are the same sample."""
 
 import html
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -45,15 +45,15 @@ class Views:
         False where samples are known by position alone.
     tables, samples
         For each view, its stored rows and the increasing positions of the samples that they belong to.
-    filled
-        In the result of an imputer, a frame for each view that marks the cells that it filled.
+    marks
+        What `filled` shows, at one bit a cell.
     """
 
     ids: pd.Index
     has_ids: bool
     tables: dict[str, Table]
     samples: dict[str, np.ndarray]
-    filled: dict[str, pd.DataFrame]
+    marks: dict[str, np.ndarray]
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class Views:
             given[name] = replace(given[name], counts=True)
         filled = {name: filled_rows(table) for name, table in given.items()}
         self.ids, self.has_ids, places = link_tables(given, filled, link or default_link(given), fold)
-        self.tables, self.samples, self.filled = {}, {}, {}
+        self.tables, self.samples, self.marks = {}, {}, {}
         for (name, table), place in zip(given.items(), places, strict=True):
             rows = np.flatnonzero(filled[name])
             rows = rows[np.argsort(place[rows], kind="stable")]
@@ -92,7 +92,7 @@ class Views:
         views = cls.__new__(cls)
         views.ids = pd.RangeIndex(max(map(len, tables.values()))) if like is None else like.ids
         views.has_ids = like is not None and like.has_ids
-        views.tables, views.filled = tables, {}
+        views.tables, views.marks = tables, {}
         views.samples = {name: np.arange(len(views)) for name in tables} if samples is None else samples
         return views
 
@@ -139,6 +139,11 @@ class Views:
         count, group = connected_components(self.overlaps.to_numpy())
         return [[name for name, g in zip(self.names, group, strict=True) if g == k] for k in range(count)]
 
+    @property
+    def filled(self) -> Mapping[str, pd.DataFrame]:
+        """In the result of an imputer, each view's frame of the cells that it filled, built on demand."""
+        return _Filled(self)
+
     def table(self, name: str) -> pd.DataFrame | sparse.csr_array:
         """Give a view's stored rows, those of ``ids[samples[name]]``: a frame, or sparse if they were."""
         check_names([name], self.tables)
@@ -177,7 +182,7 @@ class Views:
             tables[name] = table.take(rows)
         views = Views.assemble(tables, samples, self)
         views.ids = self.ids[chosen]
-        views.filled = {name: mask.iloc[chosen] for name, mask in self.filled.items()}
+        views.marks = {name: bits[chosen] for name, bits in self.marks.items()}
         return views
 
     def align(self, y: Any, *, fold: bool | None = None, origin: str = "the labels") -> Any:
@@ -234,6 +239,26 @@ class Views:
 
     def _repr_html_(self) -> str:
         return f"<p>{html.escape(self._headline())}</p>{self.summary().to_html(max_cols=22)}"
+
+
+class _Filled(Mapping[str, pd.DataFrame]):
+    def __init__(self, views: Views) -> None:
+        self._views = views
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        columns = self._views.tables[name].columns
+        cells = np.unpackbits(self._views.marks[name], axis=1, count=len(columns))
+        return pd.DataFrame(cells.view(bool), self._views.ids, columns, copy=False)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._views.marks)
+
+    def __len__(self) -> int:
+        return len(self._views.marks)
+
+    def __repr__(self) -> str:
+        counts = {name: int(np.bitwise_count(bits).sum()) for name, bits in self._views.marks.items()}
+        return f"<filled cells of each view: {counts}>"
 
 
 def locate(chosen: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

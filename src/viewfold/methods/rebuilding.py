@@ -4,7 +4,7 @@ import numpy as np
 
 from viewfold.base import ViewsEstimator
 from viewfold.data.codec import Codec
-from viewfold.data.filling import fill, fillable
+from viewfold.data.filling import Guess, fill, fillable
 from viewfold.data.views import Views
 
 
@@ -18,7 +18,7 @@ def rebuilt(model: ViewsEstimator, views: Views, encoded: np.ndarray, *, keep_ob
     """Decode guesses at all views, and leave a view empty in samples that have none linked to it."""
     linked = fillable(views, model.connected_)
     guesses = {
-        name: model.codecs_[name].decode(np.where(linked[name][:, None], block, np.nan))
+        name: Guess(np.flatnonzero(linked[name]), model.codecs_[name].decode(block[linked[name]]))
         for name, block in split_views(model.codecs_, encoded).items()
     }
     return fill(views, model.codecs_, guesses, keep_observed=keep_observed)

@@ -15,7 +15,10 @@ from viewfold.nn.training import Schedule, train
 from viewfold.rules import COUNT, POSITIVE, SHARE, WEIGHT, Rule
 from viewfold.tasks.network import EmbeddingObjective, as_dataset, build_network
 from viewfold.tasks.reduction import Reduced, Reducer
-from viewfold.tasks.threads import torch_threads_only
+from viewfold.tasks.threads import in_threads, torch_threads_only
+
+WORKING_WIDTH = 1024
+"""About how many numbers a model holds for a sample while it works on it."""
 
 
 class TaskEstimator(Embeds, HoldsNetwork, ViewsEstimator):
@@ -126,8 +129,8 @@ class TaskEstimator(Embeds, HoldsNetwork, ViewsEstimator):
     @torch_threads_only()
     def _map(self, views: Views, function: Callable[[Reduced], np.ndarray]) -> np.ndarray:
         """Reduce checked views a chunk at a time, apply a function to each chunk, and stack the rows."""
-        parts = (views[rows] for rows in chunks(len(views), 256))
-        return np.concatenate([function(self._reduce(part)) for part in parts])
+        parts = (self._reduce(views[rows]) for rows in chunks(len(views), WORKING_WIDTH))
+        return np.concatenate(list(in_threads(function, parts)))
 
     def transform(self, X: Any) -> np.ndarray:
         """Embed samples, each from whichever views it has.

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 
 from viewfold.data.codec import Codec
-from viewfold.data.filling import Joiner, fill, fillable
+from viewfold.data.filling import Guess, Joiner, fill, fillable
 from viewfold.data.hiding import drop_views
 from viewfold.data.table import Table, chunks, dense
 from viewfold.data.views import Views
 from viewfold.nn.randomness import Randomness
 from viewfold.rules import COVERAGE, check
-from viewfold.tasks.base import TaskEstimator
+from viewfold.tasks.base import WORKING_WIDTH, TaskEstimator
 from viewfold.tasks.reduction import Reduced
-from viewfold.tasks.threads import torch_threads_only
+from viewfold.tasks.threads import in_threads, torch_threads_only
 from viewfold.tasks.unsupervised.calibration import blend_weights, error_quantiles, quantile_at
 from viewfold.tasks.unsupervised.cells import CellModel
 from viewfold.tasks.unsupervised.factors import FactorModel, Lift, lifted
@@ -148,33 +148,41 @@ class MultiViewImputer(TaskEstimator, auto_wrap_output_keys=None):
                 scores *= present.any(axis=1, keepdims=True)
                 yield name, (scores, variances[view] if variances else 0 * scores, present.sum(axis=1))
 
+    def _wanting(self, views: Views, name: str, linked: np.ndarray) -> np.ndarray:
+        """Give the samples that lack cells of a view, or lack all of it and are `linked` to it."""
+        wanting = linked.copy()
+        if name in views:
+            rows = self.codecs_[name].encode(views.tables[name], keep_sparse=True)
+            wanting[views.samples[name]] = (rows != rows).sum(axis=1) > 0
+        return np.flatnonzero(wanting)
+
     def _guess(
         self, views: Views, linked: dict[str, np.ndarray], levels: Sequence[float]
-    ) -> list[dict[str, Table]]:
-        """Give the guesses at every cell that needs one, then their quantiles at each of `levels`."""
+    ) -> dict[str, list[Guess]]:
+        """Give, for each view, the guesses for the samples that need one, then each of their quantiles."""
         names = np.array(list(self.reducers_))
-        data = lifted(Reduced.of(views, self.codecs_, dict(self.reducers_)), self.lifts_)
+        wanting = {name: self._wanting(views, name, linked[name]) for name in self.reducers_}
+        asked = np.unique(np.concatenate([[0], *wanting.values()]))  # the models need at least one sample
+        data = lifted(Reduced.of(views[asked], self.codecs_, dict(self.reducers_)), self.lifts_)
         present, guesses = data.present, {}
         for group in self.connected_:
             usable = present & np.isin(names, group)
             for name, predicted in self._predict(data.keep(usable), group, bool(levels)):
                 codec, model = self.codecs_[name], self.reducers_[name]
-                encoded = np.full((1 + len(levels), len(views), codec.width), np.nan)
-                absent = linked[name] & ~present[:, names == name][:, 0]
-                scores, variances, n_given = (part[absent] for part in predicted)
+                places = np.searchsorted(asked, wanting[name])
+                absent = ~present[places][:, names == name][:, 0]
+                encoded = np.empty((1 + len(levels), len(places), codec.width))
+                scores, variances, n_given = (part[places[absent]] for part in predicted)
                 encoded[:, absent] = model.decode(scores)
                 for x, level in zip(encoded[1:], levels, strict=True):
                     reach = np.array([quantile_at(quantiles, level) for quantiles in self.quantiles_[name]])
                     x[absent] += reach[(n_given > 1).astype(int), None] * np.sqrt(model.spread(variances))
-                if name in views:
-                    rows = dense(codec.encode(views.tables[name]))
-                    gaps = np.isnan(rows).any(axis=1)
-                    if gaps.any():
-                        samples = views.samples[name][gaps]
-                        others = data.take(samples).keep(usable[samples] & (names != name))
-                        encoded[:, samples] = self._guess_cells(name, rows[gaps], others, levels)
-                guesses[name] = _decoded(codec, encoded, levels)
-        return [{name: guesses[name][index] for name in self.reducers_} for index in range(1 + len(levels))]
+                if not absent.all():
+                    rows = dense(codec.encode(views[wanting[name][~absent]].tables[name]))
+                    others = data.keep(usable & (names != name)).take(places[~absent])
+                    encoded[:, ~absent] = self._guess_cells(name, rows, others, levels)
+                guesses[name] = [Guess(wanting[name], table) for table in _decoded(codec, encoded, levels)]
+        return guesses
 
     def _guess_cells(
         self, name: str, rows: np.ndarray, others: Reduced, levels: Sequence[float]
@@ -192,11 +200,19 @@ class MultiViewImputer(TaskEstimator, auto_wrap_output_keys=None):
     def _complete(self, views: Views, levels: Sequence[float]) -> list[Views]:
         """Fill views a chunk at a time, with the best guesses or, given `levels`, with each quantile."""
         linked, joiners = fillable(views, self.connected_), [Joiner(views) for _ in range(len(levels) or 1)]
-        for rows in chunks(len(views), max(256, sum(codec.width for codec in self.codecs_.values()))):
-            part = views[rows]
+        width = max(WORKING_WIDTH, sum(codec.width for codec in self.codecs_.values()))
+
+        def complete(chunk: tuple[slice, Views]) -> list[Views]:
+            rows, part = chunk
             guesses = self._guess(part, {name: mask[rows] for name, mask in linked.items()}, levels)
-            for joiner, guess in zip(joiners, guesses[bool(levels) :], strict=True):
-                joiner.add(fill(part, self.codecs_, guess))
+            ends = range(bool(levels), 1 + len(levels))
+            return [fill(part, self.codecs_, {n: guesses[n][end] for n in self.codecs_}) for end in ends]
+
+        for pieces in in_threads(
+            complete, ((rows, _read(views[rows])) for rows in chunks(len(views), width))
+        ):
+            for joiner, piece in zip(joiners, pieces, strict=True):
+                joiner.add(piece)
         return [joiner.result() for joiner in joiners]
 
     def transform(self, X: Any) -> Views:  # type: ignore[override]
@@ -224,6 +240,12 @@ class MultiViewImputer(TaskEstimator, auto_wrap_output_keys=None):
         )
 
 
+def _read(views: Views) -> Views:
+    """Read views into memory, for work that goes over them several times."""
+    tables = {name: replace(table, source=table.read(), rows=None) for name, table in views.tables.items()}
+    return Views.assemble(tables, views.samples, views)
+
+
 def _folds(present: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     """Cut the samples that have several views into folds, and give as many as it takes to judge by."""
     linked = rng.permutation(np.flatnonzero(present.sum(axis=1) > 1))
@@ -236,14 +258,13 @@ def _folds(present: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
 def _decoded(codec: Codec, encoded: np.ndarray, levels: Sequence[float]) -> list[Table]:
     """Decode the guesses, and the ends of their intervals as possible values on either side of them."""
     tables = [codec.decode(encoded[0])]
-    best = tables[0].source[:, codec.numeric]
     for x, level in zip(encoded[1:], levels, strict=True):
         table = codec.decode(x, snap=False)
         ends = table.source[:, codec.numeric]
         # A whole number lies in an interval exactly when it lies in the one rounded inwards.
         ends = np.where(codec.whole & ~codec.binary, np.ceil(ends) if level < 0.5 else np.floor(ends), ends)
         ends = np.where(codec.binary, ends.round().clip(0, 1), ends)
-        ends = (np.minimum if level < 0.5 else np.maximum)(ends, best)
+        ends = (np.minimum if level < 0.5 else np.maximum)(ends, tables[0].source[:, codec.numeric])
         table.source[:] = np.nan
         table.source[:, codec.numeric] = np.where(codec.nonnegative, ends.clip(0), ends) + 0.0
         tables.append(table)
