@@ -64,21 +64,25 @@ def synthetic(root, size):
     return samples.Samples(root / str(size))
 
 
+def costs(parts, memory):
+    return [cell for part in parts for cell in (f"{part['seconds']:.1f}", gigabytes(part[memory]))]
+
+
 def fit_in_memory(name, data, clock):
     model, X, y = build(name), data.views(), data.labels()
-    with watching(clock) as found:
+    with watching(clock) as fitting:
         model.fit(X, y)
-    return found, judge(name, model, data)
+    with watching(clock) as applying:
+        apply(model, X)
+    return (fitting, applying), judge(name, model, data)
 
 
 def growth(root, options):
-    header("estimator", "samples", "fit, s", "times the size before", "peak, GB", "held-out result")
+    header("estimator", "samples", "fit, s", "peak, GB", "apply to all, s", "peak, GB", "held-out result")
     for name in options.estimators:
-        before = None
         for size in options.sizes:
-            found, quality = fresh(fit_in_memory, name, synthetic(root, size), options.clock)
-            ratio, before = f"{found['seconds'] / before:.1f}" if before else "", found["seconds"]
-            row(name, f"{size:,}", f"{before:.1f}", ratio, gigabytes(found["peak"]), quality)
+            parts, quality = fresh(fit_in_memory, name, synthetic(root, size), options.clock)
+            row(name, f"{size:,}", *costs(parts, "peak"), quality)
 
 
 def write_h5ad(data):
@@ -110,23 +114,23 @@ def disk(root, options):
         for pattern in ("train_{}.npy", "{}.h5ad"):
             paths = {view: data.folder / pattern.format(view) for view in samples.NAMES}
             parts = fresh(fit_from_disk, name, paths, data, options.clock)
-            figures = (cell for part in parts for cell in (f"{part['seconds']:.1f}", gigabytes(part["own"])))
-            row(name, Path(pattern).suffix, *figures)
+            row(name, Path(pattern).suffix, *costs(parts, "own"))
 
 
 def fit_sparse(name, clock):
     model, n = build(name), 100_000
     X = {view: samples.counts(n, 20_000, 0.02, seed) for seed, view in enumerate("ab")}
-    with watching(clock) as found:
+    with watching(clock) as fitting:
         model.fit(X, np.where(np.arange(n) < n // 100, np.arange(n) % samples.N_CLASSES, np.nan))
-    return found
+    with watching(clock) as applying:
+        apply(model, {"a": X["a"][:10_000]})
+    return fitting, applying
 
 
 def sparse(root, options):
-    header("estimator", "fit, s", "peak, GB")
+    header("estimator", "fit, s", "peak, GB", "apply to 10,000 with one view, s", "peak, GB")
     for name in options.estimators:
-        found = fresh(fit_sparse, name, options.clock)
-        row(name, f"{found['seconds']:.1f}", gigabytes(found["peak"]))
+        row(name, *costs(fresh(fit_sparse, name, options.clock), "peak"))
 
 
 def one_sample(data, clock):

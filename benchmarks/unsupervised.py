@@ -103,7 +103,9 @@ def cluster(X, y, rng):
     with patch.object(factors, "N_KERNEL_FEATURES", 0):
         found["no kernel"] = vf.MultiViewClustering(k, max_epochs=1, random_state=0).fit_predict(seen)
     counts = {label: pd.crosstab(y, labels).to_numpy() for label, labels in found.items()}
-    return {name: 100 - 100 * c[linear_sum_assignment(-c)].sum() / len(y) for name, c in counts.items()}
+    errors = {name: 100 - 100 * c[linear_sum_assignment(-c)].sum() / len(y) for name, c in counts.items()}
+    chosen = vf.MultiViewClustering(max_epochs=1, random_state=0).fit(seen).n_clusters_
+    return errors | {"classes": k, "clusters chosen": chosen}
 
 
 def main():
