@@ -20,7 +20,7 @@ import viewfold as vf
 from viewfold.tasks.unsupervised import factors
 from viewfold.tasks.unsupervised.spectral import Spectrum
 
-FIRST_SEED = 100
+FIRST_SEED = 200
 """The defaults were chosen on seeds below this."""
 STAND_INS = {
     "linear alone": [0, 0, 0],

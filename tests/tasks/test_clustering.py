@@ -111,6 +111,14 @@ def test_many_small_islands_gather_into_their_clusters():
     assert agreement(y.repeat(15), clusterer(6).fit_predict(repeats)) > 0.9
 
 
+def test_one_large_cluster_beside_rare_ones_is_not_taken_for_a_lump_of_islands():
+    rng = np.random.default_rng(0)
+    y = np.repeat(np.arange(5), [1500, 25, 25, 25, 25])
+    z = 2 * rng.normal(size=(5, 10))[y] + rng.normal(size=(1600, 10))
+    X = {name: z @ rng.normal(size=(10, 30)) + rng.normal(size=(1600, 30)) for name in "ab"}
+    assert agreement(y, clusterer(5).fit_predict(X)) > 0.9
+
+
 def test_the_noise_in_wide_views_of_few_rows_is_left_out(monkeypatch):
     def mean_agreement():
         scores = []

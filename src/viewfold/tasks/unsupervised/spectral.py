@@ -15,8 +15,10 @@ BACKGROUND = 0.01
 """The weight of faint links between all points, by which the graph's islands join their likeliest kin."""
 MARGIN = 0.9
 """Uneven clusters must make the cut cheaper than this share of what even ones cost."""
-LOPSIDED, FAINT = 3, 0.6
-"""A cut has failed if a cluster is this many times its share, and it explains this part of k-means'."""
+LOPSIDED, FAINT = 3, 0.8
+"""A cut is suspect if a cluster is this many times its share, and it explains this part of k-means'."""
+NEARLY_FREE = 0.05
+"""Clusters that lose no more than this share of their links run between islands, not through one."""
 LEAST_BLUR = 0.02
 """Added to every cut's blur, so that a few flawless clusters do not beat more that are nearly so."""
 MOST_CHOSEN = 40
@@ -65,22 +67,22 @@ class Spectrum:
         return float(k - (inside / (self.degrees @ members).clip(1e-12)).sum())
 
     def cut(self, k: int) -> np.ndarray:
-        """Give each point one of `k` clusters: the cheapest cut among three roundings of the eigenvectors.
+        """Give each point one of `k` clusters: the cheapest cut among k-means' and three spectral ones.
 
-        On rows of unit length k-means favours clusters of like size; the other two let small ones be.
+        k-means favours clusters of like size, on the points and on eigenvectors' rows of unit length.
+        The other two roundings let small ones be.
         """
         vectors = self.vectors[:, :k]
-        found = [self._means(x, k) for x in (unit_rows(vectors), vectors / self.degrees[:, None] ** 0.5)]
-        found.append(self._pivoted(k))
-        costs = np.array([self._cost(labels, k) for labels in found]) * [MARGIN, 1, 1]
-        labels = found[costs.round(9).argmin()]
-        if np.bincount(labels).max() * k > LOPSIDED * len(labels):
-            # Among many small islands, such as repeated measurements, the cheapest cut takes off a few
-            # and leaves one lump. Distances still say which islands belong together.
-            plain = self._means(self.points, k)
-            if self._explained(labels, k) < FAINT * self._explained(plain, k):
-                return plain
-        return labels
+        spaces = unit_rows(vectors), vectors / self.degrees[:, None] ** 0.5, self.points
+        even, uneven, plain = (self._means(x, k) for x in spaces)
+        found = [even, uneven, self._pivoted(k), plain]
+        costs = np.array([self._cost(labels, k) for labels in found])
+        labels = found[(costs * [MARGIN, 1, 1, MARGIN]).round(9).argmin()]
+        # Among many small islands, such as repeated measurements, the cheapest cut takes off a few and
+        # leaves one lump. Distances still say which belong together. A lump that is one cluster stays.
+        is_lumpy = np.bincount(labels).max() * k > LOPSIDED * len(labels)
+        is_faint = self._explained(labels, k) < FAINT * self._explained(plain, k)
+        return plain if is_lumpy and is_faint and costs[-1] < NEARLY_FREE * k else labels
 
     def _means(self, x: np.ndarray, k: int) -> np.ndarray:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # of repeated points
