@@ -17,14 +17,14 @@ _POSITIONS = 2**28
 _NUDGE = 2.0**-300
 # Keys sorted at a time: they stay in the cache between packing, sorting and unpacking.
 _BLOCK = 2**15
-# The fewest blocks that repay starting a thread.
-_BLOCKS_A_THREAD = 4
 
 _CPU = torch.cpu.get_capabilities()
 # On long runs, NumPy's AVX-512 sort leans on an instruction that takes over 100 cycles on AMD's Zen 4.
 _IS_ZEN_4 = _CPU.get("sse4a") and _CPU.get("avx512_f") and not _CPU.get("avx_vnni")
 # The mean length of run from which sorting by digits is the quicker.
 _LONG_RUN = 2048 if _IS_ZEN_4 else _POSITIONS
+# PyTorch's threads hold their cores for some milliseconds after a call, so less work repays no other thread.
+_BLOCKS_A_THREAD = 16 if _IS_ZEN_4 else 32
 
 
 def sort_clouds(values: Tensor, sizes: Sequence[int]) -> Tensor:
