@@ -167,6 +167,13 @@ def test_a_fitted_model_is_explained_by_scores_that_are_truly_held_out():
     assert result.findings[1].startswith("Do not rely on this model")
 
 
+def test_with_few_labels_the_baselines_have_the_models_own_folds(study, monkeypatch):
+    X, y, _ = study
+    model = vf.MultiViewClassifier(**QUICK).fit(X, y)
+    monkeypatch.setattr("viewfold.evaluation.assessment.assess", lambda *arguments: arguments[3])
+    np.testing.assert_array_equal(explain(model, X, y).folds, model.held_out_.folds)
+
+
 def test_many_views_of_noise_do_not_add_up_to_a_score():
     y, scores = np.arange(100) % 10, []
     for seed in range(8):

@@ -72,9 +72,11 @@ def explain(model: Any, X: Any, y: Any = None, groups: Any = None) -> Evaluation
     samples = np.concatenate([scored, others[:_MOST_DESCRIBED]])
     members = group_codes(groups, len(views))[samples]
     n_units = len(np.unique(members))
-    # The model's experts learn from nine tenths of the labels. Where that matters, so do the baselines.
-    n_folds = min(10 if n_units < 500 else 5, n_units)
-    folds = assign_folds(stratify(np.c_[target.y][samples, 0]), members, n_folds, rng)
+    # Where labels are few, the draw of the folds and their number matter, so the baselines get the model's.
+    folds = model.held_out_.folds
+    if n_units >= 500 or len(others):
+        n_folds = min(10 if n_units < 500 else 5, n_units)
+        folds = assign_folds(stratify(np.c_[target.y][samples, 0]), members, n_folds, rng)
 
     def from_views(names: Sequence[str] | None = None) -> np.ndarray:
         return model.held_out_.predict(names).reshape(len(scored), -1)

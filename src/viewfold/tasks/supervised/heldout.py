@@ -22,6 +22,8 @@ class HeldOut:
     ----------
     samples
         The samples' positions in the training data: all with labels, or 4,000 of them.
+    folds
+        The fold of each.
     """
 
     def __init__(
@@ -34,7 +36,7 @@ class HeldOut:
         experts: list[Expert],
         blend_without: Callable[[int], Finish],
     ) -> None:
-        self.samples, self._names, self._data, self._folds = samples, names, data, folds
+        self.samples, self._names, self._data, self.folds = samples, names, data, folds
         self._evidence, self._experts, self._blend_without = evidence, experts, cache(blend_without)
 
     @cached_property
@@ -57,7 +59,7 @@ class HeldOut:
         check_names(views, self._names)
         keep = self._data.present & np.isin(self._names, views)
         evidence = self._from_views(keep)
-        members = {fold: np.flatnonzero(self._folds == fold) for fold in np.unique(self._folds).tolist()}
+        members = {fold: np.flatnonzero(self.folds == fold) for fold in np.unique(self.folds).tolist()}
         parts = [self._blend_without(fold)(evidence[:, rows], keep[rows]) for fold, rows in members.items()]
         predictions = np.concatenate(parts)[np.argsort(np.concatenate(list(members.values())))]
         predictions[~keep.any(axis=1)] = np.nan
