@@ -158,8 +158,8 @@ class MultiViewImputer(TaskEstimator, auto_wrap_output_keys=None):
 
     def _guess(
         self, views: Views, linked: dict[str, np.ndarray], levels: Sequence[float]
-    ) -> dict[str, list[Guess]]:
-        """Give, for each view, the guesses for the samples that need one, then each of their quantiles."""
+    ) -> list[dict[str, Guess]]:
+        """Give the guesses for the samples that need one, then their quantiles at each of `levels`."""
         names = np.array(list(self.reducers_))
         wanting = {name: self._wanting(views, name, linked[name]) for name in self.reducers_}
         asked = np.unique(np.concatenate([[0], *wanting.values()]))  # the models need at least one sample
@@ -179,10 +179,11 @@ class MultiViewImputer(TaskEstimator, auto_wrap_output_keys=None):
                     x[absent] += reach[(n_given > 1).astype(int), None] * np.sqrt(model.spread(variances))
                 if not absent.all():
                     rows = dense(codec.encode(views[wanting[name][~absent]].tables[name]))
-                    others = data.keep(usable & (names != name)).take(places[~absent])
+                    gappy = places[~absent]
+                    others = data.take(gappy).keep(usable[gappy] & (names != name))
                     encoded[:, ~absent] = self._guess_cells(name, rows, others, levels)
                 guesses[name] = [Guess(wanting[name], table) for table in _decoded(codec, encoded, levels)]
-        return guesses
+        return [{name: guesses[name][index] for name in self.reducers_} for index in range(1 + len(levels))]
 
     def _guess_cells(
         self, name: str, rows: np.ndarray, others: Reduced, levels: Sequence[float]
@@ -205,12 +206,10 @@ class MultiViewImputer(TaskEstimator, auto_wrap_output_keys=None):
         def complete(chunk: tuple[slice, Views]) -> list[Views]:
             rows, part = chunk
             guesses = self._guess(part, {name: mask[rows] for name, mask in linked.items()}, levels)
-            ends = range(bool(levels), 1 + len(levels))
-            return [fill(part, self.codecs_, {n: guesses[n][end] for n in self.codecs_}) for end in ends]
+            return [fill(part, self.codecs_, guess) for guess in guesses[bool(levels) :]]
 
-        for pieces in in_threads(
-            complete, ((rows, _read(views[rows])) for rows in chunks(len(views), width))
-        ):
+        parts = ((rows, _read(views[rows])) for rows in chunks(len(views), width))
+        for pieces in in_threads(complete, parts):
             for joiner, piece in zip(joiners, pieces, strict=True):
                 joiner.add(piece)
         return [joiner.result() for joiner in joiners]
